@@ -1,0 +1,25 @@
+"""The `riskline` command.
+
+Each public module here adds its `commands`. They import heavy libraries inside their functions,
+so that `--help` stays instant.
+"""
+
+import importlib
+import pkgutil
+
+import typer
+
+from riskline.cli._errors import ReportingGroup
+
+app = typer.Typer(
+    cls=ReportingGroup,
+    help="Train risk models and serve calibrated, explained probabilities.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+for _module in pkgutil.iter_modules(__path__):
+    if not _module.name.startswith("_"):
+        app.add_typer(importlib.import_module(f"{__name__}.{_module.name}").commands)

@@ -1,0 +1,1 @@
+"""Riskline's modelling library: tables in, calibrated models out. It needs no service."""

@@ -1,0 +1,123 @@
+"""How one value becomes one number, and what can be wrong with it."""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any
+
+from riskline_models.schema import Field
+from riskline_models.spelling import is_gap, level_codes, level_key, read_day, read_number
+
+# What cannot be read still becomes a number, far outside any data, so a batch is one matrix.
+LARGEST = 1e100
+ABSENT_MARK = -1e300
+UNREADABLE_MARK = math.inf
+OTHER_LEVEL_MARK = -1.0
+
+_REMEMBERED_SPELLINGS = 2_000
+_LISTED_LEVELS = 30
+
+
+class Flag(IntEnum):
+    """The state of a cell. From `ABSENT` on, its record is refused."""
+
+    CLEAN = 0
+    GAP = 1
+    CLAMPED = 2
+    RARE_LEVEL = 3
+    ABSENT = 4
+    UNREADABLE = 5
+    UNKNOWN_LEVEL = 6
+    OUT_OF_LIMITS = 7
+    CRUCIAL_GAP = 8
+
+
+class _Absent:
+    """Stands in for the value of a key that a record lacks."""
+
+
+ABSENT = _Absent()
+
+
+def reader_for(field: Field) -> Callable[[Any], float]:
+    if field.type == "level":
+        return _LevelReader(field.levels).__getitem__
+    return read_date_cell if field.type == "date" else _read_number_cell
+
+
+def _unread(value: object) -> float:
+    if value is ABSENT:
+        return ABSENT_MARK
+    return math.nan if is_gap(value) else UNREADABLE_MARK
+
+
+def _read_number_cell(value: Any) -> float:
+    if (type(value) is float or type(value) is int) and -LARGEST < value < LARGEST:
+        return value
+    number = read_number(str(value)) if isinstance(value, str | float | Decimal) else None
+    return number if number is not None and abs(number) < LARGEST else _unread(value)
+
+
+def read_date_cell(value: object) -> float:
+    day = read_day(value)
+    return _unread(value) if day is None else day
+
+
+class _LevelReader(dict[Any, float]):
+    """Codes by spelling: a dictionary, so that a spelling seen before costs one look-up."""
+
+    def __init__(self, levels: tuple[str, ...]) -> None:
+        self._codes = level_codes(levels)
+
+    def __missing__(self, value: object) -> float:
+        if value is None or value is ABSENT:
+            return _unread(value)
+        code = self._codes.get(level_key(value))
+        if code is None:
+            return math.nan if is_gap(value) else OTHER_LEVEL_MARK
+        # True equals 1 as a key, so numbers are remembered only where the two read alike.
+        is_safe = isinstance(value, str) or value not in (0, 1) or self._has_yes_and_no()
+        if is_safe and len(self) < _REMEMBERED_SPELLINGS:
+            self[value] = code
+        return code
+
+    def _has_yes_and_no(self) -> bool:
+        return "true" in self._codes and "1" in self._codes
+
+
+def describe(field: Field, flag: Flag) -> str:
+    """State the rule behind a flag. The value is left out: messages travel further than records."""
+    match flag:
+        case Flag.GAP if field.gap_is_evidence:
+            return "is empty; scored as the training rows that lacked it"
+        case Flag.GAP:
+            return "is empty; estimated from the other fields"
+        case Flag.CLAMPED:
+            span = _span(field, field.low, field.high)
+            return f"is outside the training range ({span}); scored as the nearest end of it"
+        case Flag.RARE_LEVEL:
+            return "is a new or rare level; scored as rare levels are"
+        case Flag.ABSENT:
+            return 'is missing; send it, send null, or set "allow_missing": true'
+        case Flag.UNREADABLE if field.type == "date":
+            return "must be a date such as 2025-12-31, as must the date that it is measured from"
+        case Flag.UNREADABLE if field.type == "number":
+            return f"must be a number ({_span(field, field.minimum, field.maximum)})"
+        case Flag.UNREADABLE | Flag.UNKNOWN_LEVEL:
+            shown = ", ".join(f'"{level}"' for level in field.levels[:_LISTED_LEVELS])
+            more = len(field.levels) - _LISTED_LEVELS
+            return f"must be one of {shown}" + (f" and {more} more" if more > 0 else "")
+        case Flag.OUT_OF_LIMITS:
+            return f"must be {_span(field, field.minimum, field.maximum)}; check its unit"
+        case _:
+            return "is empty, and the empty fields are most of what the model relies on"
+
+
+def _span(field: Field, low: float | None, high: float | None) -> str:
+    unit = "days ago" if field.type == "date" else field.unit
+    if low is None:
+        span = "finite" if high is None else f"at most {high:.10g}"
+    else:
+        span = f"at least {low:.10g}" if high is None else f"between {low:.10g} and {high:.10g}"
+    return f"{span} {unit}".rstrip()

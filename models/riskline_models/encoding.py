@@ -1,0 +1,336 @@
+"""Check records or a table against a schema and encode them, for training and scoring alike."""
+
+import difflib
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from itertools import chain, cycle
+from operator import call, itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskline_models.cells import (
+    ABSENT,
+    ABSENT_MARK,
+    LARGEST,
+    OTHER_LEVEL_MARK,
+    UNREADABLE_MARK,
+    Flag,
+    describe,
+    read_date_cell,
+    reader_for,
+)
+from riskline_models.numeric import Floats, kernel
+from riskline_models.schema import Field, Schema
+from riskline_models.spelling import EPOCH, name_key
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Record = Mapping[str, Any]
+Flags = NDArray[np.uint8]
+
+_KEPT_TEXT = 200
+_COMPARED_KEYS = 200
+_NUMBER, _DATE, _CLOSED_LEVELS, _OPEN_LEVELS = range(4)
+_KIND, _MINIMUM, _MAXIMUM, _LOW, _HIGH, _OPTIONAL, _EVIDENCE, _RELIANCE = range(8)
+
+
+class Finding(NamedTuple):
+    """A warning or an error about one field of one record."""
+
+    field: str
+    detail: str
+
+
+@dataclass(slots=True)
+class Encoded:
+    """A checked batch. Matrices have a row for each record and a column for each field."""
+
+    encoder: "Encoder"
+    given: Floats
+    """Numbers, level codes and days since 1970, as they came: see `Encoder.decode`."""
+    values: Floats
+    """What a scorer takes: within the training range, and NaN for a gap."""
+    flags: Flags
+    worst: int
+    """The highest flag in the batch."""
+    ids: list[Any]
+    as_of: Floats
+    """Days since 1970: one for the batch, or one for each record."""
+    texts: dict[int, dict[int, str]]
+    """By row and column, the values that no number can stand for."""
+    look_alikes: dict[int, dict[int, str]]
+
+    @property
+    def refused(self) -> NDArray[np.bool_]:
+        return np.asarray(self.flags.max(axis=1, initial=0) >= Flag.ABSENT)
+
+    def findings(self, row: int) -> tuple[list[Finding], list[Finding]]:
+        """Return a record's warnings and its errors."""
+        return self.encoder.findings(self.flags[row].tobytes(), self.look_alikes.get(row))
+
+    def inputs(self, row: int) -> dict[str, Any]:
+        return self.encoder.decode(self.given[row], self.texts.get(row, {}))
+
+
+class Encoder:
+    """Applies one schema. `aliases` maps other names, such as a CRM's, to field names."""
+
+    def __init__(self, schema: Schema, aliases: Mapping[str, str] | None = None) -> None:
+        self.schema = schema
+        self._names = schema.names
+        self._id_name = schema.id_column or "id"
+        self._readers = [reader_for(field) for field in schema.fields]
+        self._rules = np.array([_rule(field) for field in schema.fields])
+        # With one name itemgetter returns a bare value.
+        self._pick = itemgetter(*self._names) if len(self._names) > 1 else self._pick_only
+        known = [*self._names, self._id_name, *filter(None, [schema.as_of_column])]
+        shared = {key for key, count in Counter(map(name_key, set(known))).items() if count > 1}
+        self._exact = frozenset(known)
+        self._by_key = (
+            {"id": self._id_name}
+            | {name_key(alias): name for alias, name in (aliases or {}).items()}
+            | {name_key(name): name for name in known if name_key(name) not in shared}
+        )
+        self._match = lru_cache(maxsize=64)(self.match)
+        self._detail = lru_cache(maxsize=None)(self._describe)
+
+    def encode_records(
+        self, records: Sequence[Record], *, allow_missing: bool = False, as_of: date | None = None
+    ) -> Encoded:
+        look_alikes: dict[int, dict[int, str]] = {}
+        try:
+            rows = list(map(self._pick, records))
+        except KeyError:
+            rows = [self._row(record, row, look_alikes) for row, record in enumerate(records)]
+        try:
+            given = self._read(rows)
+        except TypeError:  # A list or an object stands where a level belongs.
+            given = self._read([_flatten(row) for row in rows])
+            given[[[isinstance(cell, list | dict) for cell in row] for row in rows]] = np.inf
+        ids = self._side_column(records, self._id_name)
+        days = np.array([_day(as_of)])
+        if self.schema.as_of_column:
+            own = map(read_date_cell, self._side_column(records, self.schema.as_of_column))
+            days = np.nan_to_num(np.fromiter(own, float), nan=days[0], posinf=np.inf)
+        encoded = self.check(given, days, ids, allow_missing=allow_missing)
+        if encoded.worst >= Flag.RARE_LEVEL:
+            encoded.look_alikes = look_alikes
+            for row, column in np.argwhere(_needs_text(encoded.flags)).tolist():
+                encoded.texts.setdefault(row, {})[column] = str(rows[row][column])[:_KEPT_TEXT]
+        return encoded
+
+    def encode_frame(
+        self, frame: "pl.DataFrame", *, allow_missing: bool = False, as_of: date | None = None
+    ) -> Encoded:
+        sources, look_alikes = self.match(tuple(frame.columns))
+        given = np.empty((frame.height, len(self._names)))
+        for column, name in enumerate(self._names):
+            given[:, column] = (
+                self._read_series(frame[sources[name][0]], column)
+                if name in sources
+                else ABSENT_MARK
+            )
+        ids = [None] * frame.height
+        if self._id_name in sources:
+            ids = frame[sources[self._id_name][0]].to_list()
+        days = np.array([_day(as_of)])
+        if self.schema.as_of_column in sources:
+            own = _read_distinct(frame[sources[self.schema.as_of_column][0]], read_date_cell)
+            days = np.nan_to_num(own, nan=days[0], posinf=np.inf)
+        encoded = self.check(given, days, ids, allow_missing=allow_missing)
+        if encoded.worst >= Flag.RARE_LEVEL:
+            if look_alikes:
+                encoded.look_alikes = dict.fromkeys(range(frame.height), look_alikes)
+            needs_text = _needs_text(encoded.flags)
+            for column in np.flatnonzero(needs_text.any(axis=0)).tolist():
+                rows = np.flatnonzero(needs_text[:, column])
+                cells = frame[sources[self._names[column]][0]].gather(rows)
+                for row, cell in zip(rows.tolist(), cells, strict=True):
+                    encoded.texts.setdefault(row, {})[column] = str(cell)[:_KEPT_TEXT]
+        return encoded
+
+    def check(
+        self, given: Floats, as_of: Floats, ids: list[Any], *, allow_missing: bool = False
+    ) -> Encoded:
+        """Apply the schema's rules to cells that have been read."""
+        values, flags = np.empty(given.shape), np.empty(given.shape, np.uint8)
+        worst = _check(given, as_of, self._rules, allow_missing, values, flags)
+        return Encoded(self, given, values, flags, worst, ids, as_of, {}, {})
+
+    def match(self, keys: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[int, str]]:
+        """Return the keys that spell each name, best first, and look-alikes of absent fields."""
+        sources: dict[str, list[str]] = {key: [key] for key in keys if key in self._exact}
+        exact, spare = set(sources), []
+        # A plain `id` is the identifier only where the model's own column is not there.
+        for key in sorted(set(keys) - exact, key=lambda key: (name_key(key) == "id", key)):
+            name = self._by_key.get(name_key(key))
+            if name is None:
+                spare.append(key)
+            elif name not in exact:
+                sources.setdefault(name, []).append(key)
+        candidates = {name_key(key): key for key in spare[:_COMPARED_KEYS] if len(key) < _KEPT_TEXT}
+        look_alikes = {
+            column: candidates[close[0]]
+            for column, name in enumerate(self._names)
+            if name not in sources
+            and (close := difflib.get_close_matches(name_key(name), candidates, n=1, cutoff=0.7))
+        }
+        return sources, look_alikes
+
+    def findings(
+        self, flags: bytes, look_alikes: Mapping[int, str] | None = None
+    ) -> tuple[list[Finding], list[Finding]]:
+        """Put one record's flags into words: its warnings and its errors."""
+        warnings: list[Finding] = []
+        errors: list[Finding] = []
+        for column, flag in enumerate(flags):
+            if not flag:
+                continue
+            finding = self._detail(column, flag)
+            if flag == Flag.ABSENT and look_alikes and column in look_alikes:
+                hint = f'is missing; is "{look_alikes[column]}" a misspelling of it?'
+                finding = Finding(finding.field, f"{finding.field} {hint}")
+            (errors if flag >= Flag.ABSENT else warnings).append(finding)
+        return warnings, errors
+
+    def decode(self, given: Floats, texts: Mapping[int, str]) -> dict[str, Any]:
+        """Turn one row of `Encoded.given` back into a record, in the schema's spelling."""
+        cells = enumerate(zip(self.schema.fields, given.tolist(), strict=True))
+        return {
+            field.name: texts[column] if column in texts else _spell(field, cell)
+            for column, (field, cell) in cells
+            if cell != ABSENT_MARK
+        }
+
+    def _describe(self, column: int, flag: int) -> Finding:
+        field = self.schema.fields[column]
+        return Finding(field.name, f"{field.name} {describe(field, Flag(flag))}")
+
+    def _pick_only(self, record: Record) -> tuple[Any]:
+        return (record[self._names[0]],)
+
+    def _row(self, record: Record, row: int, look_alikes: dict[int, dict[int, str]]) -> list[Any]:
+        sources, look_alikes[row] = self._match(tuple(record))
+        return [
+            _agreed(record, sources[name]) if name in sources else ABSENT for name in self._names
+        ]
+
+    def _read(self, rows: Sequence[Iterable[Any]]) -> Floats:
+        cells = map(call, cycle(self._readers), chain.from_iterable(rows))
+        width = len(self._names)
+        return np.fromiter(cells, np.float64, len(rows) * width).reshape(-1, width)
+
+    def _side_column(self, records: Sequence[Record], name: str) -> list[Any]:
+        try:
+            return [record[name] for record in records]
+        except KeyError:
+            spellings = (self._match(tuple(record))[0].get(name) for record in records)
+            return [keys and row[keys[0]] for row, keys in zip(records, spellings, strict=True)]
+
+    def _read_series(self, series: "pl.Series", column: int) -> Floats:
+        if self.schema.fields[column].type == "number" and series.dtype.is_numeric():
+            numbers = series.cast(float).to_numpy()
+            return np.where(np.abs(numbers) >= LARGEST, UNREADABLE_MARK, numbers)
+        return _read_distinct(series, self._readers[column])
+
+
+def _read_distinct(series: "pl.Series", read: Any) -> Floats:
+    distinct = series.drop_nulls().unique()
+    if distinct.is_empty():
+        return np.full(len(series), np.nan)
+    cells = np.fromiter(map(read, distinct.to_list()), np.float64, len(distinct))
+    return series.replace_strict(distinct, cells, default=None).to_numpy()
+
+
+def _agreed(record: Record, keys: list[str]) -> Any:
+    """Two spellings of one name that hold different values are unreadable together."""
+    value = record[keys[0]]
+    if len(keys) > 1 and any(record[key] != value for key in keys):
+        return [record[key] for key in keys]
+    return value
+
+
+def _flatten(row: Iterable[Any]) -> list[Any]:
+    return [None if isinstance(cell, list | dict) else cell for cell in row]
+
+
+def _needs_text(flags: Flags) -> NDArray[np.bool_]:
+    return np.isin(flags, (Flag.RARE_LEVEL, Flag.UNREADABLE, Flag.UNKNOWN_LEVEL))
+
+
+def _day(as_of: date | None) -> float:
+    return time.time() // 86_400 if as_of is None else float(as_of.toordinal() - EPOCH)
+
+
+def _spell(field: Field, cell: float) -> Any:
+    if not np.isfinite(cell):
+        return None
+    if field.type == "level":
+        return field.levels[int(cell)] if 0 <= cell < len(field.levels) else None
+    if field.type == "date":
+        return date.fromordinal(int(cell) + EPOCH).isoformat()
+    return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+
+
+def _rule(field: Field) -> list[float]:
+    kind = {"number": _NUMBER, "date": _DATE, "level": _CLOSED_LEVELS + field.open}[field.type]
+    high = len(field.levels) if field.type == "level" else field.high
+    limits = ((field.minimum, -1), (field.maximum, 1), (field.low, -1), (high, 1))
+    bounds = [sign * np.inf if limit is None else limit for limit, sign in limits]
+    return [float(kind), *bounds, field.optional, field.gap_is_evidence, field.reliance]
+
+
+@kernel
+def _check(
+    given: Floats, as_of: Floats, rules: Floats, allow_missing: bool, values: Floats, flags: Flags
+) -> int:
+    worst = 0
+    rows, width = given.shape
+    for row in range(rows):
+        gaps, missed, unforeseen = 0, 0.0, 0.0
+        for column in range(width):
+            rule, cell = rules[column], given[row, column]
+            value, flag = np.nan, Flag.CLEAN
+            if cell == ABSENT_MARK and not (allow_missing or rule[_OPTIONAL]):
+                flag = Flag.ABSENT
+            elif cell == ABSENT_MARK or np.isnan(cell):
+                flag = Flag.GAP
+                gaps += 1
+                if not rule[_OPTIONAL]:
+                    missed += rule[_RELIANCE]
+                    unforeseen += 0.0 if rule[_EVIDENCE] else rule[_RELIANCE]
+            elif cell == UNREADABLE_MARK:
+                flag = Flag.UNREADABLE
+            elif rule[_KIND] >= _CLOSED_LEVELS:
+                if cell != OTHER_LEVEL_MARK:
+                    value = cell
+                elif rule[_KIND] == _OPEN_LEVELS:
+                    value, flag = rule[_HIGH], Flag.RARE_LEVEL
+                else:
+                    flag = Flag.UNKNOWN_LEVEL
+            else:
+                if rule[_KIND] == _DATE:
+                    cell = as_of[row % len(as_of)] - cell
+                if np.isinf(cell):
+                    flag = Flag.UNREADABLE
+                elif cell < rule[_MINIMUM] or cell > rule[_MAXIMUM]:
+                    flag = Flag.OUT_OF_LIMITS
+                else:
+                    value = min(max(cell, rule[_LOW]), rule[_HIGH])
+                    flag = Flag.CLEAN if value == cell else Flag.CLAMPED
+            values[row, column], flags[row, column] = value, flag.value
+            worst = max(worst, flag.value)
+        # Gaps that training knew are information, until they are most of the record.
+        if unforeseen > 0.5 or (missed > 0.5 and 2 * gaps > width) or gaps == width:
+            worst = Flag.CRUCIAL_GAP.value
+            for column in range(width):
+                if flags[row, column] == Flag.GAP.value:
+                    flags[row, column] = worst
+    return worst

@@ -1,0 +1,67 @@
+"""What a model expects of a record."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+FieldType = Literal["number", "level", "date"]
+Scale = Literal["nominal", "ordinal", "interval", "ratio"]
+
+
+class Field(BaseModel):
+    """One input. A date is seen by the model as the days from it to the `as_of` date."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    name: str
+    type: FieldType
+    scale: Scale
+    description: str = ""
+    unit: str = ""
+    levels: tuple[str, ...] = ()
+    """In their natural order where the scale is ordinal."""
+    open: bool = False
+    """Any other level is scored as a rare one, where a closed set would refuse it."""
+    minimum: float | None = None
+    """Smaller numbers are refused."""
+    maximum: float | None = None
+    """Larger numbers are refused."""
+    low: float | None = None
+    """The bottom of the training range; smaller numbers are scored as this."""
+    high: float | None = None
+    """The top of the training range; larger numbers are scored as this."""
+    typical: float | str | None = None
+    """The median or the commonest level, for examples and forms."""
+    optional: bool = False
+    """The field may be absent: the model was trained to do without it."""
+    gap_is_evidence: bool = False
+    """Training had enough gaps here to learn what one means."""
+    reliance: float = 0.0
+    """This field's share of what the model relies on; the shares add up to 1."""
+
+    @property
+    def code_count(self) -> int:
+        """How many codes the encoded column takes: 0 for a number; rare levels come last."""
+        return len(self.levels) + self.open if self.type == "level" else 0
+
+    @model_validator(mode="after")
+    def _has_levels(self) -> Self:
+        if self.type == "level" and not self.code_count:
+            raise ValueError(f"field {self.name!r} has no levels")
+        return self
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    fields: tuple[Field, ...]
+    id_column: str | None = None
+    as_of_column: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    @property
+    def code_counts(self) -> tuple[int, ...]:
+        return tuple(field.code_count for field in self.fields)

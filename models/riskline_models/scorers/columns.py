@@ -50,7 +50,7 @@ def _encode(
             if size > 0:
                 value = table[offsets[column] + int(value)] if 0 <= value < size else 0.0
             elif levels[column] >= 0:
-                value = float(value == levels[column])
+                value = 1.0 if value == levels[column] else 0.0
             result[row, column] = value
         for column in range(len(sources)):  # Apart from the look-ups, so that it runs in SIMD.
             bounded = min(max(result[row, column], low[column]), high[column])

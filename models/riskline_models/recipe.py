@@ -1,14 +1,15 @@
 """What to train: the whole of a user's say over a model."""
 
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from riskline_models.schema import FieldType, Scale
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Variant = Literal["default", "published"]
+Imputation = Literal["regression", "matching"]
 
 
 class Strict(BaseModel):
@@ -43,6 +44,12 @@ class CutRule(Strict):
     capacity: Share | None = None
     """Flag this share of the records."""
 
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError(f"a cut takes exactly one of {', '.join(CutRule.model_fields)}")
+        return self
+
 
 class BandRules(Strict):
     medium: CutRule | Share
@@ -63,6 +70,10 @@ class Recipe(Strict):
     method: str = "auto"
     variant: Variant = "default"
     params: dict[str, Any] = {}
+    anova_pca: bool = False
+    """Give the method the principal components that ANOVA ranks best, in place of the fields."""
+    imputation: Imputation | None = None
+    """How gaps are filled; by default by regression, and by matching in the published ppforest."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     group_column: str | None = None
     """Rows that share its value stay on one side of every split."""

@@ -1,0 +1,66 @@
+"""Placing the threshold and the bands on a table of operating points."""
+
+import numpy as np
+
+from riskline_models.errors import RecipeError
+from riskline_models.evaluation.points import Points, cell_shares
+from riskline_models.evaluation.wording import percent
+from riskline_models.model import Cuts
+from riskline_models.recipe import BandRules, CutRule
+
+_ROUNDING = 1e-9
+
+
+def choose_cuts(
+    points: Points, threshold_rule: CutRule | float | None, band_rules: BandRules | None
+) -> Cuts:
+    """Apply the rules. The defaults depend on the event rate alone, so they are not tuned."""
+    average = float(points["prevalence"])
+    above_average = _rounded(average), "the average risk"
+    threshold, why = above_average if threshold_rule is None else _place(points, threshold_rule)
+    if band_rules is not None:
+        medium, high = _place(points, band_rules.medium), _place(points, band_rules.high)
+    elif average <= 1 / 3:
+        medium, high = above_average, (_rounded(2 * average), "twice the average risk")
+    else:
+        halfway = _rounded((1 + average) / 2)
+        medium, high = above_average, (halfway, "halfway from the average risk to certainty")
+    bands = (
+        f"Medium from {percent(medium[0])}, {medium[1]}; high from {percent(high[0])}, {high[1]}."
+    )
+    if medium[0] > high[0]:
+        raise RecipeError(f"The medium band must not start above the high band. {bands}")
+    return Cuts(
+        threshold=threshold,
+        medium=medium[0],
+        high=high[0],
+        threshold_rule=f"Records are flagged from {percent(threshold)}, {why}.",
+        band_rule=bands,
+    )
+
+
+def _place(points: Points, rule: CutRule | float) -> tuple[float, str]:
+    given = rule.model_dump(exclude_none=True) if isinstance(rule, CutRule) else {"value": rule}
+    found, alarms, missed, _ = cell_shares(points)
+    thresholds = points["thresholds"]
+    match list(given.items()):
+        case [("value", value)]:
+            return value, "a value that was given"
+        case [("cost_ratio", ratio)]:
+            why = f"which costs least if a missed event costs {ratio:g} times a false alarm"
+            return 1 / (1 + ratio), why
+        case [("sensitivity", share)]:
+            enough = np.flatnonzero(found >= (share - _ROUNDING) * (found + missed))
+            why = f"the highest cut that finds at least {percent(share)} of the events"
+            return thresholds[enough[-1]], why
+        case [("capacity", share)]:
+            within = np.flatnonzero(found + alarms <= share + _ROUNDING)
+            why = f"the lowest cut that takes in at most {percent(share)} of the records"
+            return thresholds[within[0] if len(within) else -1], why
+    raise RecipeError(f"A cut takes exactly one of {', '.join(CutRule.model_fields)}.")
+
+
+def _rounded(probability: float) -> float:
+    """Round to a stored step where that changes little, so that the report's counts are exact."""
+    step = round(probability, 3)
+    return step if 0.02 <= step <= 0.98 else float(f"{probability:.6g}")

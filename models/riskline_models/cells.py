@@ -1,13 +1,21 @@
 """How one value becomes one number, and what can be wrong with it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from enum import IntEnum
 from typing import Any
 
 from riskline_models.schema import Field
-from riskline_models.spelling import is_gap, level_codes, level_key, read_day, read_number
+from riskline_models.spelling import (
+    NO_WORDS,
+    YES_WORDS,
+    is_gap,
+    level_codes,
+    level_key,
+    read_day,
+    read_number,
+)
 
 # What cannot be read still becomes a number, far outside any data, so a batch is one matrix.
 LARGEST = 1e100
@@ -41,9 +49,20 @@ ABSENT = _Absent()
 
 
 def reader_for(field: Field) -> Callable[[Any], float]:
+    words = dict.fromkeys(field.gap_words, math.nan)
     if field.type == "level":
-        return _LevelReader(field.levels).__getitem__
-    return read_date_cell if field.type == "date" else _read_number_cell
+        return _LevelReader(words | level_codes(field.levels)).__getitem__
+    if field.takes_yes_no:
+        words |= dict.fromkeys(YES_WORDS, 1.0) | dict.fromkeys(NO_WORDS, 0.0)
+    read = read_date_cell if field.type == "date" else _read_number_cell
+    if not words:
+        return read
+
+    def read_with_words(value: Any) -> float:
+        cell = read(value)
+        return words.get(level_key(value), cell) if cell == UNREADABLE_MARK else cell
+
+    return read_with_words
 
 
 def _unread(value: object) -> float:
@@ -67,8 +86,8 @@ def read_date_cell(value: object) -> float:
 class _LevelReader(dict[Any, float]):
     """Codes by spelling: a dictionary, so that a spelling seen before costs one look-up."""
 
-    def __init__(self, levels: tuple[str, ...]) -> None:
-        self._codes = level_codes(levels)
+    def __init__(self, codes: Mapping[str, float]) -> None:
+        self._codes = codes
 
     def __missing__(self, value: object) -> float:
         if value is None or value is ABSENT:

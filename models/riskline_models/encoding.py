@@ -3,7 +3,7 @@
 import difflib
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
@@ -142,7 +142,7 @@ class Encoder:
             ids = frame[sources[self._id_name][0]].to_list()
         days = np.array([_day(as_of)])
         if self.schema.as_of_column in sources:
-            own = _read_distinct(frame[sources[self.schema.as_of_column][0]], read_date_cell)
+            own = read_distinct(frame[sources[self.schema.as_of_column][0]], read_date_cell)
             days = np.nan_to_num(own, nan=days[0], posinf=np.inf)
         encoded = self.check(given, days, ids, allow_missing=allow_missing)
         if encoded.worst >= Flag.RARE_LEVEL:
@@ -238,10 +238,11 @@ class Encoder:
         if self.schema.fields[column].type == "number" and series.dtype.is_numeric():
             numbers = series.cast(float).to_numpy()
             return np.where(np.abs(numbers) >= LARGEST, UNREADABLE_MARK, numbers)
-        return _read_distinct(series, self._readers[column])
+        return read_distinct(series, self._readers[column])
 
 
-def _read_distinct(series: "pl.Series", read: Any) -> Floats:
+def read_distinct(series: "pl.Series", read: Callable[[Any], float]) -> Floats:
+    """Read a column by reading each of its values once. Null becomes NaN."""
     distinct = series.drop_nulls().unique()
     if distinct.is_empty():
         return np.full(len(series), np.nan)

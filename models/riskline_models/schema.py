@@ -30,6 +30,10 @@ class Field(BaseModel):
     """The bottom of the training range; smaller numbers are scored as this."""
     high: float | None = None
     """The top of the training range; larger numbers are scored as this."""
+    takes_yes_no: bool = False
+    """Training saw only 0 and 1 in this number, so yes and true are read as 1."""
+    gap_words: tuple[str, ...] = ()
+    """Words that stood in for a value in training, such as `unknown`; they count as gaps."""
     typical: float | str | None = None
     """The median or the commonest level, for examples and forms."""
     optional: bool = False

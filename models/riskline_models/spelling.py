@@ -12,6 +12,7 @@ EPOCH = date(1970, 1, 1).toordinal()
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 _DECIMAL = re.compile(r"[+-]?(0|[1-9]\d*)\.\d+", re.ASCII)
+_MONTH = re.compile(r"\d{4}-\d\d", re.ASCII)
 _NAME_SPACING = re.compile(r"[\s_-]+")
 _WORD_JOINT = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")
 
@@ -58,9 +59,12 @@ def read_number(text: str) -> float | None:
 
 def read_day(value: object) -> int | None:
     """Read a date, or the ISO 8601 text of one, as days since 1970."""
+    if isinstance(value, int | float) and 1e7 <= value < 1e8 and value % 1 == 0:
+        value = f"{value:.0f}"  # 20251231, from a column that was read as numbers.
     if isinstance(value, str):
+        text = value.strip()
         try:
-            value = datetime.fromisoformat(value.strip())
+            value = datetime.fromisoformat(f"{text}-01" if _MONTH.fullmatch(text) else text)
         except ValueError:
             return None
     return value.toordinal() - EPOCH if isinstance(value, date) else None

@@ -1,0 +1,1 @@
+"""Everything between a table and the matrix that a method is fitted on."""

@@ -9,7 +9,7 @@ from riskline_models.schema import FieldType, Scale
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Variant = Literal["default", "published"]
-Imputation = Literal["regression", "matching"]
+Imputation = Literal["conditional", "matching"]
 
 
 class Strict(BaseModel):
@@ -73,7 +73,7 @@ class Recipe(Strict):
     anova_pca: bool = False
     """Give the method the principal components that ANOVA ranks best, in place of the fields."""
     imputation: Imputation | None = None
-    """How gaps are filled; by default by regression, and by matching in the published ppforest."""
+    """How gaps are filled; by default conditional, and matching in the published ppforest."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     group_column: str | None = None
     """Rows that share its value stay on one side of every split."""

@@ -1,0 +1,22 @@
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from riskline_models.catalog.base import Parameters
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoParameters(Parameters):
+    name = "auto"
+    summary = "Fits several methods on the same folds and blends those that add something."
+    estimator = "riskline_models.methods.auto:AutoClassifier"
+
+    time_budget: Annotated[
+        float,
+        Field(
+            ge=1,
+            le=86_400,
+            description="Seconds of fitting on one core to plan for; it sets how many methods run.",
+        ),
+    ] = 300.0

@@ -1,0 +1,1 @@
+"""From a table to a model: folds, fitting, calibration and cuts."""

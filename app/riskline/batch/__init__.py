@@ -1,0 +1,1 @@
+"""Scoring a file as a job."""

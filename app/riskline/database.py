@@ -1,0 +1,156 @@
+"""One way to talk to SQLite and to Postgres."""
+
+import secrets
+import zlib
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+import msgspec
+from sqlalchemy import (
+    JSON,
+    URL,
+    Connection,
+    DateTime,
+    Dialect,
+    MetaData,
+    TypeDecorator,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
+
+_LOCK_WAIT_SECONDS = 20
+_CONNECT_SECONDS = 5
+_NAMING = {
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+    "pk": "pk_%(table_name)s",
+}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite drops time zones, so both engines store UTC without one."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None or value.tzinfo is None:
+            return value
+        return value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(naming_convention=_NAMING)
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        datetime: UtcDateTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+    }
+
+
+class State(Base):
+    """Named values that all processes share."""
+
+    __tablename__ = "state"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[Any] = mapped_column(JSON)
+
+
+def read_state(session: Session, name: str) -> Any:
+    return session.scalar(select(State.value).where(State.name == name))
+
+
+def write_state(session: Session, name: str, value: Any) -> None:
+    statement = upsert(session, State).values(name=name, value=value)
+    session.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+
+def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
+    """Start an INSERT that can say what to do on conflict."""
+    return sqlite.insert(table) if _is_sqlite(session) else postgresql.insert(table)
+
+
+def insert_many(session: Session, entity: type[Base], rows: Iterable[tuple[Any, ...]]) -> None:
+    """Insert rows of all columns, in their order, at the driver's own speed."""
+    table, connection = entity.__table__, session.connection()
+    quote = connection.dialect.identifier_preparer.quote
+    marks = ", ".join(["?" if _is_sqlite(session) else "%s"] * len(table.columns))
+    names = ", ".join(quote(column.name) for column in table.columns)
+    if values := list(rows):
+        statement = f"INSERT INTO {entity.__tablename__} ({names}) VALUES ({marks})"
+        connection.exec_driver_sql(statement, values)
+
+
+def lock(session: Session, name: str) -> None:
+    """Hold a named lock until a write transaction ends. In SQLite it already has the only one."""
+    if not _is_sqlite(session):
+        session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+
+def _is_sqlite(session: Session) -> bool:
+    return session.get_bind().dialect.name == "sqlite"
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        url = make_url(url)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if url.drivername in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg")
+        self.engine = create_engine(
+            url,
+            connect_args={"timeout": _LOCK_WAIT_SECONDS}
+            if self.is_sqlite
+            else {"connect_timeout": _CONNECT_SECONDS},
+            hide_parameters=True,  # Errors reach the log, and parameters hold record values.
+            pool_pre_ping=not self.is_sqlite,
+            max_overflow=20,
+            json_serializer=lambda value: msgspec.json.encode(value).decode(),
+            json_deserializer=msgspec.json.decode,
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
+        reader = self.engine.execution_options(sqlite_begin="BEGIN")
+        self._writes = sessionmaker(writer, expire_on_commit=False)
+        self._reads = sessionmaker(reader, expire_on_commit=False)
+
+    def read(self) -> Session:
+        return self._reads()
+
+    def write(self) -> AbstractContextManager[Session]:
+        """Begin a transaction that commits on leaving. Keep it short: SQLite has one writer."""
+        return self._writes.begin()
+
+
+def _configure_sqlite(connection: Any, _record: Any) -> None:
+    connection.isolation_level = None  # The driver would begin late, and never for a read.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A transaction that reads and then writes fails at once if another wrote in between.
+    if statement := connection.get_execution_options().get("sqlite_begin"):
+        connection.exec_driver_sql(statement)

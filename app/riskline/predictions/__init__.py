@@ -1,0 +1,1 @@
+"""The prediction log: an inbox of packed rows, and the indexed table they move to."""

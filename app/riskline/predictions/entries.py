@@ -1,0 +1,197 @@
+"""The packed form in which a request's predictions are logged."""
+
+import secrets
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from riskline_models.cells import Flag
+from riskline_models.encoding import Encoded, Flags
+from riskline_models.numeric import Floats
+
+MAX_ENTRY_ROWS = 1 << 16
+MAX_RECORD_ID_LENGTH = 255
+
+_TIME_DIGITS = 13
+_ROW_DIGITS = 4
+_TEXT_TYPES = frozenset({str, type(None)})
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    """A request, or a piece of a file. Arrays are those of `Encoded`, as bytes."""
+
+    id: str
+    model: str
+    version: int
+    key: str
+    source: str
+    record_ids: list[str | None]
+    as_of: bytes
+    given: bytes
+    flags: bytes
+    probabilities: bytes
+    """NaN where no probability was served."""
+    texts: dict[int, dict[int, str]]
+
+    def pack(self) -> bytes:
+        return _encode(self)
+
+    def prediction_ids(self) -> list[str]:
+        return [f"{self.id}{row:04x}" for row in range(len(self.record_ids))]
+
+
+_decode = msgspec.msgpack.Decoder(list[Entry]).decode
+
+
+def join_packed(packed: Iterable[bytes]) -> bytes:
+    return _encode(list(map(msgspec.Raw, packed)))
+
+
+def unpack_entries(joined: bytes) -> list[Entry]:
+    return _decode(joined)
+
+
+class _Clock:
+    """Makes ids from the microsecond and a mark of this process, never the same twice."""
+
+    def __init__(self) -> None:
+        self._mark = secrets.token_hex(4)
+        self._last = 0
+        self._lock = threading.Lock()
+
+    def next_id(self) -> str:
+        with self._lock:
+            self._last = max(self._last + 1, time.time_ns() // 1_000)
+            return f"{self._last:013x}{self._mark}"
+
+
+_clock = _Clock()
+
+
+def first_id_at(seconds: float) -> str:
+    """Return a text that sorts before the ids made from this moment on, and after earlier ones."""
+    return f"{min(max(round(seconds * 1e6), 0), 16**_TIME_DIGITS - 1):013x}"
+
+
+def entry_id_of(prediction_id: str) -> str:
+    return prediction_id[:-_ROW_DIGITS]
+
+
+def record_key(record_id: Any) -> str | None:
+    """Spell an identifier one way, whether it came as 7, 7.0 or " 7"."""
+    if isinstance(record_id, float) and record_id.is_integer():
+        record_id = int(record_id)
+    if record_id is None or record_id != record_id:
+        return None
+    return str(record_id).replace("\0", "").strip()[:MAX_RECORD_ID_LENGTH] or None
+
+
+def create_entry(
+    model: str, version: int, key: str, source: str, encoded: Encoded, probabilities: Floats
+) -> Entry:
+    ids = encoded.ids
+    return Entry(
+        _clock.next_id(),
+        model,
+        version,
+        key,
+        source,
+        ids if _TEXT_TYPES.issuperset(map(type, ids)) else list(map(record_key, ids)),
+        encoded.as_of.tobytes(),
+        encoded.given.tobytes(),
+        encoded.flags.tobytes(),
+        probabilities.tobytes(),
+        encoded.texts,
+    )
+
+
+@dataclass(frozen=True)
+class Block:
+    """The logged records of one version, as columns."""
+
+    model: str
+    version: int
+    ids: list[str]
+    record_ids: list[str | None]
+    keys: list[str]
+    sources: list[str]
+    texts: list[dict[int, str] | None]
+    at: Floats
+    as_of: Floats
+    given: Floats
+    flags: Flags
+    probabilities: Floats
+    """NaN for a refused record."""
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """Yield the values of `Prediction`'s columns, in their order."""
+        count = len(self.ids)
+        flags = np.where(self.flags.any(axis=1), _row_bytes(self.flags), None)
+        return zip(
+            self.ids,
+            [self.model] * count,
+            [self.version] * count,
+            self.record_ids,
+            self.at.tolist(),
+            np.where(np.isnan(self.probabilities), None, self.probabilities).tolist(),
+            self.keys,
+            self.sources,
+            self.as_of.tolist(),
+            _row_bytes(self.given).tolist(),
+            flags.tolist(),
+            [msgspec.json.encode(text) if text else None for text in self.texts],
+            strict=True,
+        )
+
+
+def _row_bytes(matrix: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return matrix.view(f"V{matrix.shape[1] * matrix.itemsize}").ravel().astype(object)
+
+
+def to_blocks(entries: Iterable[Entry]) -> list[Block]:
+    by_shape: dict[tuple[str, int, int], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if entry.record_ids:
+            width = len(entry.flags) // len(entry.record_ids)
+            by_shape[entry.model, entry.version, width].append(entry)
+    return [_to_block(*shape, group) for shape, group in by_shape.items()]
+
+
+def _to_block(model: str, version: int, width: int, entries: list[Entry]) -> Block:
+    sizes = [len(entry.record_ids) for entry in entries]
+    flags = np.frombuffer(b"".join(entry.flags for entry in entries), np.uint8).reshape(-1, width)
+    probabilities = np.frombuffer(b"".join(entry.probabilities for entry in entries))
+    as_of = b"".join(
+        entry.as_of * size if len(entry.as_of) == 8 else entry.as_of
+        for entry, size in zip(entries, sizes, strict=True)
+    )
+    # A good record of a failed request was neither served nor refused.
+    kept = np.flatnonzero(~np.isnan(probabilities) | (flags.max(axis=1) >= Flag.ABSENT))
+
+    def each_row(values: list[Any]) -> list[Any]:
+        return values if len(kept) == len(values) else [values[row] for row in kept.tolist()]
+
+    def each_entry(values: list[Any]) -> Any:
+        return np.repeat(np.array(values, object), sizes)[kept]
+
+    return Block(
+        model=model,
+        version=version,
+        ids=each_row([id for entry in entries for id in entry.prediction_ids()]),
+        record_ids=each_row([record_key(id) for entry in entries for id in entry.record_ids]),
+        keys=each_entry([entry.key for entry in entries]).tolist(),
+        sources=each_entry([entry.source for entry in entries]).tolist(),
+        texts=each_row([e.texts.get(row) for e in entries for row in range(len(e.record_ids))]),
+        at=each_entry([int(entry.id[:_TIME_DIGITS], 16) / 1e6 for entry in entries]).astype(float),
+        as_of=np.frombuffer(as_of)[kept],
+        given=np.frombuffer(b"".join(entry.given for entry in entries)).reshape(-1, width)[kept],
+        flags=flags[kept],
+        probabilities=probabilities[kept],
+    )

@@ -1,0 +1,74 @@
+"""The log's second stage: moving entries from the inbox to the indexed table, exactly once.
+
+Under SQLite the two are separate files, so no transaction spans both. The transaction that
+indexes rows therefore notes their keys, and the next one deletes them before it reads on.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from riskline.context import Context
+from riskline.database import insert_many, lock, read_state, write_state
+from riskline.features import Hook
+from riskline.predictions.entries import Block, to_blocks, unpack_entries
+from riskline.predictions.tables import Prediction, inbox
+
+_MOVED = "inbox_moved"
+_MAX_ROWS = 2_000
+_MAX_BYTES = 1 << 20
+
+indexed: Hook[[Context, Session, Block]] = Hook()
+"""Fired once for every logged record, in the transaction that indexes it."""
+
+
+@contextmanager
+def hold_log(context: Context) -> Iterator[Session]:
+    """Begin a write in which nothing moves between the stages, and nothing is in both."""
+    with context.database.write() as session:
+        lock(session, "log")
+        if moved := read_state(session, _MOVED):
+            with context.inbox.write() as inbox_session:
+                inbox_session.execute(inbox.delete().where(inbox.c.newest.in_(moved)))
+            write_state(session, _MOVED, [])
+        yield session
+
+
+def index_some(context: Context) -> bool:
+    """Move the oldest entries, in one short transaction. Return whether there were any."""
+    with context.inbox.read() as session:
+        if session.scalar(select(inbox.c.newest).limit(1)) is None:
+            return False
+    with hold_log(context) as session:
+        keys, packed = _oldest(context)
+        for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):
+            insert_many(session, Prediction, block.rows())
+            indexed.fire(context, session, block)
+        write_state(session, _MOVED, keys)
+    return bool(keys)
+
+
+def index_all(context: Context) -> None:
+    """Move everything that was logged before this call."""
+    with context.inbox.read() as session:
+        newest = session.scalar(select(func.max(inbox.c.newest)))
+    while newest and index_some(context):
+        with context.inbox.read() as session:
+            if (
+                session.scalar(select(inbox.c.newest).where(inbox.c.newest <= newest).limit(1))
+                is None
+            ):
+                return
+
+
+def _oldest(context: Context) -> tuple[list[str], list[bytes]]:
+    sizes = select(inbox.c.newest, func.length(inbox.c.entries)).order_by(inbox.c.newest)
+    with context.inbox.read() as session:
+        keys, total = [], 0
+        for key, size in session.execute(sizes.limit(_MAX_ROWS)).all():
+            keys.append(key)
+            if (total := total + size) >= _MAX_BYTES:
+                break
+        return keys, list(session.scalars(select(inbox.c.entries).where(inbox.c.newest.in_(keys))))

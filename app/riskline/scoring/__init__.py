@@ -1,0 +1,1 @@
+"""The scoring core, and the native route on it."""

@@ -1,0 +1,161 @@
+"""The one way to a probability. Every protocol is an adapter on this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from fastapi.concurrency import run_in_threadpool
+
+from riskline.auth.roles import Caller, Permission
+from riskline.context import Context
+from riskline.errors import InvalidError
+from riskline.predictions.entries import MAX_RECORD_ID_LENGTH, Entry, create_entry
+from riskline.predictions.inbox import InboxWriter
+from riskline.registry.champions import Champions, Served
+from riskline.web.problems import pointer
+from riskline_models.cells import Flag
+from riskline_models.encoding import Encoded, Finding, Record
+from riskline_models.errors import LimitError
+from riskline_models.model import Band
+from riskline_models.numeric import Floats
+from riskline_models.reasons import reasons_for
+
+MAX_EXPLAINED_RECORDS = 1_000
+_RECORDS_SCORED_ON_THE_LOOP = 32
+
+
+class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    explain: bool = False
+    allow_missing: bool = False
+    on_error: Literal["fail", "skip"] = "fail"
+    as_of: date | None = None
+
+
+class Note(msgspec.Struct, gc=False):
+    field: str
+    detail: str
+
+
+class Answer(msgspec.Struct, omit_defaults=True, gc=False):
+    """One record's result: a probability, or else an error."""
+
+    id: Any
+    prediction_id: str
+    probability: float | None = None
+    label: bool | None = None
+    band: Band | None = None
+    reasons: list[dict[str, Any]] | None = None
+    warnings: list[Note] | None = None
+    error: str | None = None
+    errors: list[Note] | None = None
+
+
+class RefusedError(InvalidError):
+    """Records broke the schema's rules; `errors` lists every one."""
+
+
+@dataclass(slots=True)
+class _Scored:
+    entry: Entry
+    answers: list[Answer]
+    refusal: RefusedError | None = None
+
+
+class Scoring:
+    def __init__(self, context: Context) -> None:
+        self._champions = context.service(Champions)
+        self._log = context.service(InboxWriter)
+        self._max_records = context.settings.max_records
+
+    async def find(self, caller: Caller, name: str, version: int | None = None) -> Served:
+        caller.require(Permission.SCORE, name)
+        return await self._champions.find(name, version)
+
+    async def predict(
+        self,
+        caller: Caller,
+        served: Served,
+        records: Sequence[Record],
+        options: Options,
+        source: str,
+    ) -> list[Answer]:
+        """Check, score and log records. No answer, and no refusal, leaves before its commit."""
+        limit = (
+            min(self._max_records, MAX_EXPLAINED_RECORDS) if options.explain else self._max_records
+        )
+        if len(records) > limit:
+            raise LimitError(
+                f"This request may hold at most {limit:,} records; send a file to /batch."
+            )
+        if options.explain or len(records) > _RECORDS_SCORED_ON_THE_LOOP:
+            scored = await run_in_threadpool(_score, caller, served, records, options, source)
+        else:
+            scored = _score(caller, served, records, options, source)
+        await self._log.append(scored.entry)
+        if scored.refusal:
+            raise scored.refusal
+        return scored.answers
+
+
+def _score(
+    caller: Caller, served: Served, records: Sequence[Record], options: Options, source: str
+) -> _Scored:
+    encoded = served.encoder.encode_records(
+        records, allow_missing=options.allow_missing, as_of=options.as_of
+    )
+    _check_ids(encoded.ids, served.model.schema.id_column or "id")
+    fails = encoded.worst >= Flag.ABSENT and options.on_error == "fail"
+    probabilities = np.full(len(records), np.nan) if fails else served.model.score(encoded)
+    entry = create_entry(served.name, served.version, caller.name, source, encoded, probabilities)
+    if fails:
+        return _Scored(entry, [], _refusal(encoded))
+    answers = _answers(served, encoded, entry, probabilities)
+    if options.explain:
+        rows = np.flatnonzero(~encoded.refused)
+        for row, reasons in zip(rows, reasons_for(served.model, encoded, rows), strict=True):
+            answers[row].reasons = reasons
+    return _Scored(entry, answers)
+
+
+def _check_ids(ids: list[Any], name: str) -> None:
+    for row, id in enumerate(ids):
+        if isinstance(id, list | dict) or (type(id) is str and len(id) > MAX_RECORD_ID_LENGTH):
+            rule = f"{name} must be a number, or text of at most {MAX_RECORD_ID_LENGTH} characters"
+            raise InvalidError(f"Record {row}: {rule}.", [_fault(row, Finding(name, rule))])
+
+
+def _answers(served: Served, encoded: Encoded, entry: Entry, probabilities: Floats) -> list[Answer]:
+    cuts = served.model.cuts
+    threshold, band = cuts.threshold, cuts.band
+    answers = [
+        Answer(id, prediction_id, probability, probability >= threshold, band(probability))
+        for id, prediction_id, probability in zip(
+            encoded.ids, entry.prediction_ids(), probabilities.tolist(), strict=True
+        )
+    ]
+    if encoded.worst:
+        for row in np.flatnonzero(encoded.flags.any(axis=1)).tolist():
+            warnings, errors = encoded.findings(row)
+            answer = answers[row]
+            if errors:
+                answer.probability = answer.label = answer.band = None
+                answer.error = "; ".join(error.detail for error in errors)
+                answer.errors = [Note(*error) for error in errors]
+            else:
+                answer.warnings = [Note(*warning) for warning in warnings]
+    return answers
+
+
+def _fault(row: int, finding: Finding) -> dict[str, Any]:
+    return {"record": row, "pointer": pointer("records", row, finding.field), **finding._asdict()}
+
+
+def _refusal(encoded: Encoded) -> RefusedError:
+    rows = np.flatnonzero(encoded.refused).tolist()
+    faults = [_fault(row, error) for row in rows for error in encoded.findings(row)[1]]
+    first, more = faults[0], len(faults) - 1
+    rest = f" `errors` lists {more} more." if more else ""
+    return RefusedError(f"Record {first['record']}: {first['detail']}.{rest}", faults)

@@ -1,0 +1,1 @@
+"""Training as a job, and the decision to promote its result."""

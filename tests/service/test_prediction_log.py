@@ -1,0 +1,59 @@
+from datetime import UTC, datetime
+
+from riskline.context import Context
+from riskline.predictions.indexing import index_all, index_some
+from riskline.settings import Settings
+from tests.server import Server
+from tests.service.customers import RECORD, bundle
+
+
+def test_a_prediction_reads_the_same_in_both_stages_and_survives_a_crash(new_database, tmp_path):
+    with Server(tmp_path / "home", "--no-worker", database_url=new_database()) as server:
+        name = server.add_model(bundle())
+        server.predict(name, RECORD | {"customer": "early"})
+        since = datetime.now(UTC).isoformat()
+        messy = RECORD | {"customer": 17, "plan": "PLUS", "spend": None, "tenure": 80}
+        [answer] = server.predict(name, messy)["predictions"]
+        server.predict(name, RECORD, RECORD | {"customer": "bad", "plan": "gold"}, status=422)
+        server.process.kill()
+        server.process.wait()
+        server.start()
+
+        def read():
+            search = f"/v1/models/{name}/predictions"
+            return (
+                server.call("GET", f"/v1/predictions/{answer['prediction_id']}"),
+                server.call("GET", search, params={"id": "17"}),
+                server.call("GET", search, params={"since": since}),
+                server.call("GET", search, params={"limit": 1, "offset": 2}),
+            )
+
+        logged, by_id, recent, oldest = in_inbox = read()
+        assert logged["inputs"] == {"tenure": 80, "spend": None, "plan": "plus", "paperless": "Yes"}
+        assert (logged["id"], logged["version"], logged["key"]) == ("17", 1, "admin")
+        for served in ("probability", "label", "band", "warnings"):
+            assert logged[served] == answer[served]
+        assert by_id["items"] == [logged]
+        refused, _ = recent["items"]
+        assert (refused["probability"], refused["inputs"]["plan"]) == (None, "gold")
+        assert (oldest["total"], oldest["items"][0]["id"]) == (3, "early")
+
+        context = Context(Settings(**server.settings))
+        assert index_some(context)
+        assert read() == in_inbox  # Indexed, and not yet deleted from the inbox.
+        index_all(context)
+        assert not index_some(context)
+        assert read() == in_inbox
+        context.close()
+        assert server.predict(name, messy)["predictions"][0]["probability"] == logged["probability"]
+
+
+def test_a_scorer_reads_back_only_what_it_sent(server):
+    name = server.add_model(bundle())
+    scorer = server.client(server.new_key("scorer"))
+    own = scorer.post(f"/v1/models/{name}/predict", json=RECORD).json()["predictions"][0]
+    other = server.predict(name, RECORD)["predictions"][0]
+    assert scorer.get(f"/v1/predictions/{own['prediction_id']}").status_code == 200
+    assert scorer.get(f"/v1/predictions/{other['prediction_id']}").status_code == 404
+    assert scorer.get(f"/v1/models/{name}/predictions").json()["total"] == 1
+    assert server.call("GET", f"/v1/models/{name}/predictions")["total"] == 2

@@ -1,21 +1,25 @@
 """Learning how to encode a table's columns, each according to its measurement scale."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from riskline_models.numeric import Floats, Integers, logit
+from riskline_models.errors import TrainingError
+from riskline_models.numeric import Floats, Integers, Mask, logit
 from riskline_models.scorers.columns import Columns
-from riskline_models.splits import assign_folds
+from riskline_models.splits import assign_folds, hold_out
 
-Scaling = Literal["robust", "standard", "range", "none"]
+Scaling = Literal["robust", "standard", "range", "max_abs", "none"]
 
 _FOLDS = 5
 _QUANTILE_ROWS = 20_000
+_ROOM_FOR_RAMPS = 400
+_ROOM_FOR_INDICATORS = 2000
 _ROBUST_LIMIT = 5.0
+_SCALED_LIMIT = 1e9
 # Far beyond any measurement, and small enough that sums of squares stay finite.
 _HUGE = 1e100
 
@@ -39,13 +43,39 @@ class _Output:
     is_ramp: bool = False
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Labelled rows that are encoded as they are needed, so that memory stays bounded."""
+
+    take: Callable[[Integers], Floats]
+    y: Integers
+    is_ramp: Mask
+
+    @property
+    def width(self) -> int:
+        return len(self.is_ramp)
+
+    def subset(self, rows: Integers) -> "Rows":
+        return Rows(lambda chosen: self.take(rows[chosen]), self.y[rows], self.is_ramp)
+
+    def split(
+        self, groups: Integers | None, most: int, rng: np.random.Generator
+    ) -> tuple["Rows", "Rows"]:
+        """Return shuffled rows to tune on: up to `most` for training, and others to validate."""
+        held = hold_out(self.y, groups, 0.25, int(rng.integers(2**32)))
+        if held.all():
+            raise TrainingError("All rows are in one group, so none can be held out: add groups.")
+        training, validation = (rng.permutation(np.flatnonzero(side)) for side in (~held, held))
+        return self.subset(training[:most]), self.subset(validation[: most // 2])
+
+
 class TrainingColumns:
     """A fitted `step`, and the training rows as a method should see them, a part at a time.
 
     - A number is scaled. `robust` centres it on the median, takes a spread that outliers do not
       move, and bends the tails to stay within 5 spreads. `standard` is mean 0 and deviation 1,
-      `range` is 0 to 1. With `ramps`, it also gives up to that many columns, each of which rises
-      by 1 between two quantiles, so that a weighted sum of them draws any curve.
+      `range` is 0 to 1, `max_abs` is within -1 and 1. With `ramps`, it also gives up to that many
+      columns, each rising by 1 between two quantiles, so that a weighted sum draws any curve.
     - An ordinal column is the number of its level.
     - A nominal column of up to `max_indicators` levels gives a 0/1 column for each. Its commonest
       level has none if `drop_commonest` is set or there are two. `scale_indicators` scales these
@@ -53,6 +83,7 @@ class TrainingColumns:
     - A nominal column of more levels is each level's shrunken log-odds of the target. A training
       row gets the value learnt from other rows, so that it does not carry its own label.
     - A constant column gives nothing. If all are constant, there is one column of zeros.
+    - With `narrow`, the more columns a table has, the fewer ramps and indicators each may give.
     """
 
     def __init__(
@@ -69,8 +100,12 @@ class TrainingColumns:
         max_indicators: int = 24,
         drop_commonest: bool = False,
         scale_indicators: bool = False,
+        narrow: bool = False,
     ) -> None:
-        self._X = X
+        if narrow:
+            ramps = min(ramps, _ROOM_FOR_RAMPS // X.shape[1])
+            max_indicators = min(max_indicators, _ROOM_FOR_INDICATORS // X.shape[1])
+        self._X, self._y = X, y
         self._folds = np.empty(0, dtype=np.int64)
         sample = np.random.default_rng(seed).choice(len(X), min(len(X), _QUANTILE_ROWS), False)
         outputs: list[_Output] = []
@@ -101,8 +136,11 @@ class TrainingColumns:
                 outputs.append(_Output(source, curve, table=table, fold_tables=fold_tables))
         self._outputs = outputs or [_Output(0, _Curve(factor=0.0))]
         self.step = self._assemble(None)
-        self.is_ramp = np.array([output.is_ramp for output in self._outputs])
         self._fold_steps = [self._assemble(fold) for fold in range(_FOLDS) if len(self._folds)]
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.take, self._y, np.array([output.is_ramp for output in self._outputs]))
 
     def take(self, rows: Integers | slice) -> Floats:
         """Encode some of the training rows."""
@@ -148,9 +186,11 @@ def _fit_curve(values: Floats, sample: Integers, scaling: Scaling) -> _Curve:
     if scaling == "none" or high - low < 1 / _HUGE:
         return _Curve()
     if scaling == "range":
-        return _Curve(centre=low, factor=1 / (high - low))
+        return _straight(low, high - low)
+    if scaling == "max_abs":
+        return _straight(0.0, max(high, -low))
     if scaling == "standard":
-        return _Curve(centre=float(values.mean()), factor=float(1 / values.std()))
+        return _straight(float(values.mean()), float(values.std()))
     median = float(np.median(values[sample]))
     distances = np.abs(values[sample] - median)
     # Rows at the median are left out of the reach, or a column of mostly zeros would have none.
@@ -159,6 +199,11 @@ def _fit_curve(values: Floats, sample: Integers, scaling: Scaling) -> _Curve:
     spread = max(float(np.sqrt(np.mean(np.minimum(distances, reach) ** 2))), reach / 3)
     spread = max(spread, (high - low) / _HUGE)
     return _Curve(low, high, median, 1 / spread, _ROBUST_LIMIT**-2)
+
+
+def _straight(centre: float, spread: float) -> _Curve:
+    reach = _SCALED_LIMIT * spread
+    return _Curve(centre - reach, centre + reach, centre, 1 / spread)
 
 
 def _ramps(source: int, values: Floats, count: int) -> Iterator[_Output]:
@@ -176,7 +221,7 @@ def _ramps(source: int, values: Floats, count: int) -> Iterator[_Output]:
 
 
 def _level_effects(
-    codes: Integers, count: int, events: Any, folds: Integers
+    codes: Integers, count: int, events: Mask, folds: Integers
 ) -> tuple[Floats, Floats]:
     """Return each level's effect as learnt from all rows, and from all but each fold."""
     cells = folds * count + codes

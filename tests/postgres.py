@@ -15,7 +15,7 @@ def postgres_programs():
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
-    return found and Path(found).parent
+    return found and Path(found).resolve().parent
 
 
 class Postgres:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, IPvAnyNetwork, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -12,12 +12,31 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: Path.home() / ".riskline")
     database_url: str | None = Field(None, repr=False)
     storage_url: str | None = None
+    dask_scheduler: str | None = None
+    public_url: str | None = None
+    """The address at which clients reach the service, with any path prefix."""
 
     max_upload_bytes: PositiveInt = 2 << 30
     max_request_bytes: PositiveInt = 32 << 20
     max_records: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 1_000
+    max_requests_in_flight: PositiveInt = 1_000
+    max_failed_sign_ins: PositiveInt = 60
+    """A minute, from one address."""
+    log_retention_days: PositiveFloat = 730
 
     job_slots: PositiveInt = 2
     job_attempts: PositiveInt = 3
     job_lease_seconds: PositiveFloat = 15.0
+    job_max_seconds: PositiveFloat = 6 * 3_600
+    job_max_memory_mb: PositiveInt | None = None
+    """By default, three quarters of the machine's memory."""
+
+    webhook_allowed_networks: list[IPvAnyNetwork] = []
+    """Private or loopback networks that webhooks may reach."""
+    fhir_servers: list[str] = []
+    """Base addresses from which missing prefetch may be fetched."""
+    cds_issuers: dict[str, str] = {}
+    """For each EHR that may call CDS Hooks, the file or address of its JWK Set."""
+    cds_origins: list[str] = []
+    """Origins of browser-based CDS clients."""

@@ -1,4 +1,4 @@
-"""Alembic revisions, in two branches: `registry`, and `inbox`, which SQLite keeps in its own file."""
+"""Alembic revisions in two branches: `registry`, and `inbox`, a file of its own in SQLite."""
 
 from pathlib import Path
 

@@ -133,14 +133,15 @@ class Block:
     def rows(self) -> Iterator[tuple[Any, ...]]:
         """Yield the values of `Prediction`'s columns, in their order."""
         count = len(self.ids)
-        flags = np.where(self.flags.any(axis=1), _row_bytes(self.flags), None)
+        flags, probabilities = _row_bytes(self.flags), self.probabilities.astype(object)
+        flags[~self.flags.any(axis=1)] = probabilities[np.isnan(self.probabilities)] = None
         return zip(
             self.ids,
             [self.model] * count,
             [self.version] * count,
             self.record_ids,
             self.at.tolist(),
-            np.where(np.isnan(self.probabilities), None, self.probabilities).tolist(),
+            probabilities.tolist(),
             self.keys,
             self.sources,
             self.as_of.tolist(),

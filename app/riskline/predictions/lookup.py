@@ -128,7 +128,7 @@ def _waiting(
         for joined in session.scalars(query):
             if record_id is None or record_id.encode() in joined:
                 for block in to_blocks(filter(is_wanted, unpack_entries(joined))):
-                    rows = map(_WaitingRow._make, block.rows())
+                    rows: Iterator[Any] = map(_WaitingRow._make, block.rows())
                     yield from (row for row in rows if record_id in (None, row.record_id))
 
 

@@ -114,7 +114,7 @@ def _score(
         return _Scored(entry, [], _refusal(encoded))
     answers = _answers(served, encoded, entry, probabilities)
     if options.explain:
-        rows = np.flatnonzero(~encoded.refused)
+        rows = np.flatnonzero(~encoded.refused).tolist()
         for row, reasons in zip(rows, reasons_for(served.model, encoded, rows), strict=True):
             answers[row].reasons = reasons
     return _Scored(entry, answers)

@@ -6,7 +6,7 @@ PromoteRule = Literal["if_better", "if_not_worse", "always", "never"]
 
 
 class TrainRequest(Recipe):
-    """A recipe. What it leaves out comes from the champion's, so retraining names only a dataset."""
+    """A recipe. What it leaves out comes from the champion's: retraining names only a dataset."""
 
     dataset: str
     target: str | None = None  # type: ignore[assignment]

@@ -68,7 +68,7 @@ class Failure:
 
 
 def classify(error: Exception) -> Failure:
-    """Say what went wrong in words that are safe to send, and log what is not the caller's doing."""
+    """Say what went wrong in words that are safe to send; log what is not the caller's doing."""
     match error:
         case RisklineError():
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))

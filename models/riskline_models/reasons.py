@@ -1,5 +1,11 @@
-"""Each field's contribution to a prediction: Shapley values, by one routine for every method."""
+"""Each field's contribution to a prediction: Shapley values, by one routine for every method.
 
+A walk starts at a background row and takes on the record's values one field at a time, crediting
+each field with the change in log-odds. Each order is also walked backwards, which shares out
+every interaction of two fields exactly. A model's walks are fixed, so reasons repeat.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +17,9 @@ from riskline_models.encoding import Encoded
 from riskline_models.model import Model
 from riskline_models.numeric import Floats, Integers, kernel
 
-WALKS = 16
-_CHUNK_CELLS = 1 << 19
+_STARTS = 16
+_WIDE, _WIDE_STARTS = 100, 4
+_CHUNK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -27,10 +34,14 @@ _plans: WeakKeyDictionary[Model, _Plan] = WeakKeyDictionary()
 
 
 def explain(model: Model, values: Floats) -> tuple[Floats, float]:
-    """Return contributions of shape (rows, fields) for `Encoded.values`, and their baseline."""
+    """Return contributions of shape (rows, fields) for `Encoded.values`, and their baseline.
+
+    A row's contributions and the baseline, the background's mean, add up to its log-odds.
+    """
     if model not in _plans:
         _plans[model] = _plan(model)
     plan = _plans[model]
+    values = np.ascontiguousarray(values, dtype=np.float64)
     return _walk(model, values, plan.starts, plan.orders) + plan.offset, plan.baseline
 
 
@@ -65,19 +76,78 @@ def describe_reason(reason: dict[str, Any]) -> str:
 
 def _plan(model: Model) -> _Plan:
     background = model.background
-    rng = np.random.default_rng(0)
-    starts = background[np.arange(WALKS) // 2 % len(background)]
-    orders = np.array([rng.permutation(background.shape[1]) for _ in range(WALKS)])
+    rows, width = background.shape
+    is_wide = width > _WIDE
+    count = _WIDE_STARTS if is_wide else _STARTS
+    starts = background[np.arange(2 * count) // 2 % rows]
+    # Unlike Generator's, RandomState's stream is the same in every release of NumPy.
+    orders = np.random.RandomState(0).random_sample((2 * count, width)).argsort(axis=1)
     orders[1::2] = orders[::2, ::-1]
-    offset = -_walk(model, background, starts, orders).mean(axis=0)
+    # True Shapley values average zero over the background. What the walks average there is the
+    # error of starting from so few rows; taking it off makes every additive effect exact.
+    parts = math.gcd(rows, count) if is_wide else 1
+    portions = (np.split(array, parts) for array in (background, starts, orders))
+    errors = [_walk(model, *portion) for portion in zip(*portions, strict=True)]
+    offset = -np.concatenate(errors).mean(axis=0)
     return _Plan(starts, orders, offset, float(model.log_odds(background).mean()))
 
 
 def _walk(model: Model, values: Floats, starts: Floats, orders: Integers) -> Floats:
-    result = np.zeros(values.shape)
-    for row, record in enumerate(values):
-        for start, order in zip(starts, orders, strict=True):
-            place = np.argsort(order)
-            path = np.where(place < np.arange(len(order) + 1)[:, None], record, start)
-            result[row] += np.diff(model.log_odds(path))[place]
-    return result / len(starts)
+    """Return each record's mean credit over the walks, scoring a bounded number at a time."""
+    walks, width = starts.shape
+    ends = model.log_odds(np.concatenate([starts, values]))
+    credit = np.zeros(values.shape)
+    total, chunk = len(values) * walks, max(_CHUNK_CELLS // width**2, 1)
+    for first in range(0, total, chunk):
+        span = first, min(first + chunk, total)
+        steps = _steps(values, starts, orders, *span)
+        scores = model.log_odds(steps) if len(steps) else np.empty(0)
+        _credit(values, starts, orders, *span, scores, ends, credit)
+    return credit / walks
+
+
+@kernel
+def _steps(values: Floats, starts: Floats, orders: Integers, first: int, last: int) -> Floats:
+    """Return the records between the two ends of each walk. An equal field takes no step."""
+    walks, width = starts.shape
+    steps = np.empty(((last - first) * width, width))
+    count = 0
+    for job in range(first, last):
+        record, walk = values[job // walks], job % walks
+        previous, begun = starts[walk], count
+        for field in orders[walk]:
+            if record[field] != starts[walk, field]:
+                for column in range(width):
+                    steps[count, column] = previous[column]
+                previous = steps[count]
+                previous[field] = record[field]
+                count += 1
+        count = max(count - 1, begun)  # The last step reached the record itself.
+    return steps[:count]
+
+
+@kernel
+def _credit(
+    values: Floats,
+    starts: Floats,
+    orders: Integers,
+    first: int,
+    last: int,
+    scores: Floats,
+    ends: Floats,
+    credit: Floats,
+) -> None:
+    walks = len(starts)
+    count = 0
+    for job in range(first, last):
+        row, walk = job // walks, job % walks
+        before, moved = ends[walk], -1
+        for field in orders[walk]:
+            if values[row, field] != starts[walk, field]:
+                if moved >= 0:
+                    credit[row, moved] += scores[count] - before
+                    before = scores[count]
+                    count += 1
+                moved = field
+        if moved >= 0:
+            credit[row, moved] += ends[walks + row] - before

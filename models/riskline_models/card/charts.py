@@ -14,7 +14,7 @@ _WIDTH, _LINE_HEIGHT = 420, 300
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 18, 12, 44
 _BAR, _BAR_GAP, _BAR_LEFT, _BAR_RIGHT = 13, 8, 170, 46
 _MOST_SERIES, _MOST_POINTS, _MOST_BARS, _LONGEST_LABEL = 8, 1000, 25, 26
-_STYLES = 4
+_STYLES, _TICK_SPACING = 4, 44
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ def render_chart(chart: Chart) -> Markup:
 def _axis(values: list[float], start: float, end: float, is_percent: bool) -> _Axis:
     low, high = min(values, default=0.0), max(values, default=1.0)
     span = high - low if high - low > 1e-9 * abs(high) else abs(high) or 1.0
-    power = 10.0 ** math.floor(math.log10(span / 5))
-    step = next(power * size for size in (1, 2, 2.5, 5, 10) if span / (power * size) <= 6)
+    most = min(abs(end - start) // _TICK_SPACING, 6)
+    power = 10.0 ** math.floor(math.log10(span / most))
+    step = next(power * size for size in (1, 2, 2.5, 5, 10) if span / (power * size) <= most)
     first = math.floor(low / step + 1e-6)
     last = max(math.ceil(high / step - 1e-6), first + 1)
     return _Axis([step * count for count in range(first, last + 1)], start, end, is_percent)

@@ -31,7 +31,7 @@ def figure(value: Any, style: str = "plain") -> str:
     if not is_number(value):
         return value if isinstance(value, str) else _ABSENT
     if style == "percent":
-        return percent(value)
+        return percent(value, trim=False)
     if style != "plain":
         decimals = 4 if 0 < abs(value) < 0.01 else 3
         text = f"{value:{'+' if style == 'signed' else ''}z.{decimals}f}"

@@ -1,5 +1,7 @@
 """Placing the threshold and the bands on a table of operating points."""
 
+from typing import cast
+
 import numpy as np
 
 from riskline_models.errors import RecipeError
@@ -40,24 +42,22 @@ def choose_cuts(
 
 
 def _place(points: Points, rule: CutRule | float) -> tuple[float, str]:
-    given = rule.model_dump(exclude_none=True) if isinstance(rule, CutRule) else {"value": rule}
+    if not isinstance(rule, CutRule):
+        rule = CutRule(value=rule)
     found, alarms, missed, _ = cell_shares(points)
     thresholds = points["thresholds"]
-    match list(given.items()):
-        case [("value", value)]:
-            return value, "a value that was given"
-        case [("cost_ratio", ratio)]:
-            why = f"which costs least if a missed event costs {ratio:g} times a false alarm"
-            return 1 / (1 + ratio), why
-        case [("sensitivity", share)]:
-            enough = np.flatnonzero(found >= (share - _ROUNDING) * (found + missed))
-            why = f"the highest cut that finds at least {percent(share)} of the events"
-            return thresholds[enough[-1]], why
-        case [("capacity", share)]:
-            within = np.flatnonzero(found + alarms <= share + _ROUNDING)
-            why = f"the lowest cut that takes in at most {percent(share)} of the records"
-            return thresholds[within[0] if len(within) else -1], why
-    raise RecipeError(f"A cut takes exactly one of {', '.join(CutRule.model_fields)}.")
+    if rule.sensitivity is not None:
+        enough = np.flatnonzero(found >= (rule.sensitivity - _ROUNDING) * (found + missed))
+        why = f"the highest cut that finds at least {percent(rule.sensitivity)} of the events"
+        return thresholds[enough[-1]], why
+    if rule.capacity is not None:
+        within = np.flatnonzero(found + alarms <= rule.capacity + _ROUNDING)
+        why = f"the lowest cut that takes in at most {percent(rule.capacity)} of the records"
+        return thresholds[within[0] if len(within) else -1], why
+    if rule.cost_ratio is not None:
+        why = f"which costs least if a missed event costs {rule.cost_ratio:g} times a false alarm"
+        return 1 / (1 + rule.cost_ratio), why
+    return cast(float, rule.value), "a value that was given"
 
 
 def _rounded(probability: float) -> float:

@@ -10,9 +10,11 @@ MAX_BYTES = 2 << 30
 MAX_COLUMNS = 5_000
 MAX_CELL_LENGTH = 100_000
 MAX_JSON_DEPTH = 32
+MAX_JSON_OBJECT_BYTES = 100 << 20
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+OutputFormat = Literal["csv", "parquet", "xlsx"]
 
 
 class ReadOptions(Strict):

@@ -14,11 +14,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from riskline_models.encoding import Encoded
+from riskline_models.herding import herd
 from riskline_models.model import Model
 from riskline_models.numeric import Floats, Integers, kernel
 
-_STARTS = 16
-_WIDE, _WIDE_STARTS = 100, 4
+_NARROW, _WIDE = 40, 100
+_STARTS, _WIDE_STARTS = 16, 4
+_CANDIDATES, _TRIALS = 128, 16
 _CHUNK_CELLS = 1 << 18
 
 
@@ -77,19 +79,31 @@ def describe_reason(reason: dict[str, Any]) -> str:
 def _plan(model: Model) -> _Plan:
     background = model.background
     rows, width = background.shape
-    is_wide = width > _WIDE
-    count = _WIDE_STARTS if is_wide else _STARTS
-    starts = background[np.arange(2 * count) // 2 % rows]
+    count = _STARTS if width <= _WIDE else _WIDE_STARTS
+    is_narrow = width <= _NARROW
+    candidates = max(min(rows, _CANDIDATES), count) if is_narrow else count
+    starts = background[np.arange(candidates) % rows, None].repeat(2, axis=1)
     # Unlike Generator's, RandomState's stream is the same in every release of NumPy.
-    orders = np.random.RandomState(0).random_sample((2 * count, width)).argsort(axis=1)
-    orders[1::2] = orders[::2, ::-1]
+    forwards = np.random.RandomState(0).random_sample((candidates, width)).argsort(axis=1)
+    orders = np.stack([forwards, forwards[:, ::-1]], axis=1)
+    kept = _most_typical(model, starts, orders, count) if is_narrow else slice(None)
+    starts, orders = starts[kept].reshape(-1, width), orders[kept].reshape(-1, width)
     # True Shapley values average zero over the background. What the walks average there is the
-    # error of starting from so few rows; taking it off makes every additive effect exact.
-    parts = math.gcd(rows, count) if is_wide else 1
+    # error of starting from so few rows; taking it off makes every additive effect exact. With
+    # many fields, each share of the background takes only its share of the walks.
+    parts = 1 if is_narrow else math.gcd(rows, count)
     portions = (np.split(array, parts) for array in (background, starts, orders))
     errors = [_walk(model, *portion) for portion in zip(*portions, strict=True)]
     offset = -np.concatenate(errors).mean(axis=0)
     return _Plan(starts, orders, offset, float(model.log_odds(background).mean()))
+
+
+def _most_typical(model: Model, starts: Floats, orders: Integers, count: int) -> Integers:
+    """Choose the pairs of walks that together credit a few trial records most as all pairs do."""
+    trials = model.background[-_TRIALS:]
+    credit = np.array([_walk(model, trials, *pair) for pair in zip(starts, orders, strict=True)])
+    credit -= credit.mean(axis=1, keepdims=True)  # The offset mends what all records share.
+    return herd((credit - credit.mean(axis=0)).reshape(len(credit), -1), count)
 
 
 def _walk(model: Model, values: Floats, starts: Floats, orders: Integers) -> Floats:

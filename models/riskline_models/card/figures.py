@@ -71,7 +71,7 @@ def curve_charts(report: dict[str, Any]) -> dict[str, Chart]:
                 *lines("decision", "threshold", "net_benefit"),
                 everyone | {"role": "reference"},
             ],
-            "note": "Events found less weighted false alarms. Acting on nobody is 0; a line ends there.",
+            "note": "Events found less weighted false alarms. A line ends at 0: acting on nobody.",
         },
         "gains": {
             "title": "Gains",

@@ -13,7 +13,7 @@ Singles = NDArray[np.float32]
 
 # A unanimous forest is not certain.
 _LEAST_SHARE = 1e-4
-_LARGEST = 1e30
+LARGEST_INPUT = 1e30
 _LANES = 32
 _BLOCK_ROWS = 256
 # Sweeping does eight rows at a stroke but visits every node, so it suits many rows and small trees.
@@ -125,7 +125,7 @@ def _total(
         rows, sums = min(len(X) - first, block_rows), totals[first:]
         for row in range(rows):
             for column in range(X.shape[1]):
-                block[column, row] = min(max(X[first + row, column], -_LARGEST), _LARGEST)
+                block[column, row] = min(max(X[first + row, column], -LARGEST_INPUT), LARGEST_INPUT)
         sweeping = small and rows >= _SWEEP_ROWS
         together = 1 if sweeping else _LANES // rows
         for lane in range(together * rows):
@@ -216,5 +216,6 @@ def _walk(
                     for term in range(_UNROLLED, terms):
                         total += weights[node, term] * block[columns[node, term], row]
             low = children[node]
-            node_of[lane] = max(node, (low + (total > cuts[node])) * (low != 0))
-            moving |= low != 0
+            node = max(node, np.uint32(low + np.uint32((total > cuts[node]) & (low != 0))))
+            node_of[lane] = node
+            moving |= children[node] != 0

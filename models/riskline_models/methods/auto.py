@@ -1,6 +1,5 @@
 """`auto` as an estimator: the contest that training runs, on a matrix without gaps."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from riskline_models.catalog.auto import AutoParameters
@@ -8,24 +7,8 @@ from riskline_models.methods.base import Method
 from riskline_models.numeric import Floats, Integers
 from riskline_models.scorers.base import Scorer
 from riskline_models.training.candidates import choose_lineup
-from riskline_models.training.contest import Contest, Rows
+from riskline_models.training.contest import AsGiven, Contest, Rows
 from riskline_models.training.folds import plan_folds
-
-
-@dataclass(frozen=True)
-class _AsGiven:
-    """The preparation of rows that need none."""
-
-    shared: dict[str, Any]
-
-    def __call__(self, values: Floats, y: Integers, /, *, groups: Integers | None) -> "_AsGiven":
-        return self
-
-    def fill(self, values: Floats) -> Floats:
-        return values
-
-    def wrap(self, scorer: Scorer) -> Scorer:
-        return scorer
 
 
 class AutoClassifier(AutoParameters, Method):
@@ -36,7 +19,7 @@ class AutoClassifier(AutoParameters, Method):
         params = {"time_budget": self.time_budget}
         lineup = choose_lineup("auto", "default", params, folds, X.size)
         names = ("code_counts", "scales", "column_names", "level_names")
-        as_given = _AsGiven({name: getattr(self, name) for name in names})
+        as_given = AsGiven({name: getattr(self, name) for name in names})
         rows = Rows(X, y, groups)
         contest = Contest(rows, folds, lineup, as_given, self.random_state, self.n_jobs)
         contest.evaluate()

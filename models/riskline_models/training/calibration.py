@@ -16,7 +16,9 @@ _BEND_SPREADS = (0.05, 0.25, 1.0)
 _BEND_COST = 1.0
 _SMALLEST_WEIGHT = 0.08
 _NARROWEST_PIECE = 1e-6
-_FLATTEST, _STEEPEST = 1e-3, 1e3
+_FARTHEST = 7.0
+# Scores with a larger standard deviation are expected to need shrinking to this one.
+_WIDEST_LOG_ODDS = 3.0
 _STEPS = 60
 
 
@@ -40,8 +42,9 @@ def fit_calibrator(raw: Floats, y: Integers, shift: float = 0.0) -> Calibrator:
     pieces = np.clip((total[used] / rows[used])[:, None], knots[:-1], knots[1:]) - knots[:-1]
     bends = np.diff(np.eye(count), axis=0)
     overall = 1 / (count * _SLOPE_SPREAD) ** 2
+    expected = 1 / max(1.0, float(raw.std()) / _WIDEST_LOG_ODDS)
     lines = [
-        _fit_line(pieces, events[used], rows[used], 1.0, bends.T @ bends / spread**2 + overall)
+        _fit_line(pieces, events[used], rows[used], expected, bends.T @ bends / spread**2 + overall)
         for spread in _BEND_SPREADS
     ]
     merits = [line.log_evidence - _BEND_COST * place for place, line in enumerate(lines)]
@@ -99,8 +102,7 @@ def _fit_line(
     penalty = np.pad(precision, (1, 0))
 
     def coefficients(point: Floats) -> Floats:
-        logs = np.clip(point[1:] + np.log(expected), np.log(_FLATTEST), np.log(_STEEPEST))
-        return np.append(point[0], np.exp(logs))
+        return np.append(point[0], expected * np.exp(point[1:].clip(-_FARTHEST, _FARTHEST)))
 
     def loss(point: Floats) -> float:
         log_odds = coefficients(point) @ design

@@ -47,10 +47,30 @@ class Preparer(Protocol):
 
 
 @dataclass(frozen=True)
+class AsGiven:
+    """The preparation of rows that need none."""
+
+    shared: dict[str, Any]
+
+    def __call__(self, values: Floats, y: Integers, /, *, groups: Integers | None) -> "AsGiven":
+        return self
+
+    def fill(self, values: Floats) -> Floats:
+        return values
+
+    def wrap(self, scorer: Scorer) -> Scorer:
+        return scorer
+
+
+@dataclass(frozen=True)
 class Rows:
     values: Floats
     y: Integers
     groups: Integers | None
+
+    def __sizeof__(self) -> int:
+        """Dask sends a large argument to its workers once, rather than with every task."""
+        return self.values.nbytes
 
     def take(self, positions: Integers | None) -> "Rows":
         if positions is None:

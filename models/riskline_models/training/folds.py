@@ -49,6 +49,11 @@ class Folds:
         scored = self.scored
         return scored if self.latest is None else scored[self.latest[scored]]
 
+    @property
+    def overlap(self) -> float:
+        """The share of a fold's training rows that are reported on."""
+        return (self.runs - 1) / (self.count - 1) if self.latest is None else 0.0
+
     def cross_fits(
         self, y: Integers, groups: Integers | None, seed: int | None
     ) -> Iterator[tuple[Mask, Mask]]:

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from riskline_models.evaluation.cuts import choose_cuts
 from riskline_models.evaluation.points import operating_points
-from riskline_models.evaluation.report import build_report
+from riskline_models.evaluation.report import build_report, with_cuts
 from riskline_models.evaluation.sample import Sample
 from riskline_models.methods.auto import describe_leaderboard
 from riskline_models.model import Model
@@ -22,15 +22,17 @@ from riskline_models.preparation.background import synthesise
 from riskline_models.preparation.cases import Cases, prepare
 from riskline_models.preparation.gaps import fit_gaps
 from riskline_models.recipe import Recipe
+from riskline_models.spelling import name_key
 from riskline_models.training.calibration import fit_calibrator, prior_shift
 from riskline_models.training.candidates import Candidate, choose_lineup
 from riskline_models.training.contest import STOPPED, Contest, Progress, Rows, Winner
 from riskline_models.training.folds import Folds, plan_folds, take
 from riskline_models.training.reliance import with_reliance
-from riskline_models.training.verdict import with_verdict
+from riskline_models.training.verdict import allow_for_folds, with_verdict
 
 _BASELINE_NAME = "plain logistic regression"
 _BASELINE = Candidate("logistic", params={"smooth": False, "inference": False, "penalty": 1.0})
+_OF_THE_MODEL = ("method", "variant", "params", "anova_pca", "imputation", "gaps_as_evidence")
 _LIBRARIES = ("riskline", "numpy", "numba", "scipy", "scikit-learn", "polars")
 _FITTING_STARTS, _FITTING_ENDS = 0.05, 0.92
 
@@ -56,11 +58,12 @@ def train(
     tell(0.0, "checking the table")
     with threadpool_limits(1):
         cases = prepare(frame, recipe)
-        recipe = cases.recipe
         folds = plan_folds(cases.y, cases.groups, cases.times, recipe.seed)
-        contest = _contest(cases, recipe, folds, n_jobs)
+        contest = _contest(cases, folds, n_jobs)
         span = _FITTING_ENDS - _FITTING_STARTS
-        contest.progress = lambda share, stage: tell(_FITTING_STARTS + span * share, stage)
+        contest.progress = lambda share, stage: tell(
+            round(_FITTING_STARTS + span * share, 4), stage
+        )
         contest.evaluate(yardsticks=[_BASELINE])
         winner = contest.finish()
         tell(_FITTING_ENDS, "reporting")
@@ -75,18 +78,31 @@ def rival_probabilities(trained: Trained, recipe: Recipe, *, n_jobs: int = -1) -
     The rival chooses its own columns and method. Rows, outcome and prevalence are `trained`'s.
     """
     cases = trained.cases
-    shared = {"target", "positive", "id_column", "group_column", "time_column", "as_of"}
-    recipe = recipe.model_copy(update={name: getattr(cases.recipe, name) for name in shared})
     with threadpool_limits(1):
-        own = prepare(cases.frame, recipe)
-        contest = _contest(
-            dataclasses.replace(own, groups=cases.groups), recipe, trained.folds, n_jobs
-        )
+        rival = prepare(cases.frame, _as_rival(recipe, cases))
+        rival = dataclasses.replace(rival, groups=cases.groups)
+        contest = _contest(rival, trained.folds, n_jobs)
         contest.evaluate(refit_follows=False)
         return _probabilities(contest, contest.entrants, cases.recipe.prevalence)
 
 
-def _contest(cases: Cases, recipe: Recipe, folds: Folds, n_jobs: int) -> Contest:
+def _as_rival(recipe: Recipe, cases: Cases) -> Recipe:
+    """Keep a recipe's say over the model, as far as this table has the columns that it names."""
+    present = {name_key(name) for name in cases.frame.columns}
+    roles = (recipe.id_column, recipe.group_column, recipe.time_column, recipe.baseline_column)
+    unused = [*recipe.exclude, *(name for name in roles if name and name not in recipe.include)]
+    return cases.recipe.model_copy(
+        update={name: getattr(recipe, name) for name in _OF_THE_MODEL}
+        | {
+            "exclude": [name for name in unused if name_key(name) in present],
+            "include": [name for name in recipe.include if name_key(name) in present],
+            "fields": {n: spec for n, spec in recipe.fields.items() if name_key(n) in present},
+        }
+    )
+
+
+def _contest(cases: Cases, folds: Folds, n_jobs: int) -> Contest:
+    recipe = cases.recipe
     is_published_forest = (recipe.method, recipe.variant) == ("ppforest", "published")
     preparer = partial(
         fit_gaps,
@@ -146,7 +162,8 @@ def _assemble(cases: Cases, contest: Contest, winner: Winner) -> Trained:
         baselines=baselines,
         training_values=cases.values,
     )
-    report |= _account(cases, contest, winner)
+    report["metrics"] = allow_for_folds(report["metrics"], folds.overlap)
+    report = with_cuts(report, model.cuts) | _account(cases, contest, winner)
     stopped = [STOPPED] if STOPPED in contest.left_out.values() else []
     model = dataclasses.replace(model, report=with_verdict(report, [*stopped, *cases.warnings]))
     return Trained(model, cases, folds, held_out, probabilities, weights)

@@ -6,6 +6,8 @@ from decimal import Decimal
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from riskline_models.schema import Field
 from riskline_models.spelling import (
     NO_WORDS,
@@ -25,6 +27,7 @@ OTHER_LEVEL_MARK = -1.0
 
 _REMEMBERED_SPELLINGS = 2_000
 _LISTED_LEVELS = 30
+_SPELT_NUMBERS = (str, float, Decimal, np.number)
 
 
 class Flag(IntEnum):
@@ -74,7 +77,7 @@ def _unread(value: object) -> float:
 def _read_number_cell(value: Any) -> float:
     if (type(value) is float or type(value) is int) and -LARGEST < value < LARGEST:
         return value
-    number = read_number(str(value)) if isinstance(value, str | float | Decimal) else None
+    number = read_number(str(value)) if isinstance(value, _SPELT_NUMBERS) else None
     return number if number is not None and abs(number) < LARGEST else _unread(value)
 
 

@@ -137,6 +137,9 @@ class Encoder:
                 if name in sources
                 else ABSENT_MARK
             )
+            for key in sources.get(name, [])[1:]:
+                first, other = given[:, column], self._read_series(frame[key], column)
+                first[(first != other) & ~(np.isnan(first) & np.isnan(other))] = UNREADABLE_MARK
         ids = [None] * frame.height
         if self._id_name in sources:
             ids = frame[sources[self._id_name][0]].to_list()
@@ -235,15 +238,19 @@ class Encoder:
             return [keys and row[keys[0]] for row, keys in zip(records, spellings, strict=True)]
 
     def _read_series(self, series: "pl.Series", column: int) -> Floats:
+        if series.dtype.is_nested():
+            return np.where(series.is_null().to_numpy(), np.nan, UNREADABLE_MARK)
         if self.schema.fields[column].type == "number" and series.dtype.is_numeric():
             numbers = series.cast(float).to_numpy()
             return np.where(np.abs(numbers) >= LARGEST, UNREADABLE_MARK, numbers)
         return read_distinct(series, self._readers[column])
 
 
-def read_distinct(series: "pl.Series", read: Callable[[Any], float]) -> Floats:
+def read_distinct(
+    series: "pl.Series", read: Callable[[Any], float], distinct: "pl.Series | None" = None
+) -> Floats:
     """Read a column by reading each of its values once. Null becomes NaN."""
-    distinct = series.drop_nulls().unique()
+    distinct = series.drop_nulls().unique() if distinct is None else distinct
     if distinct.is_empty():
         return np.full(len(series), np.nan)
     cells = np.fromiter(map(read, distinct.to_list()), np.float64, len(distinct))

@@ -8,6 +8,8 @@ from datetime import date, datetime
 GAP_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."})
 YES_WORDS = frozenset({"yes", "y", "true", "t", "1"})
 NO_WORDS = frozenset({"no", "n", "false", "f", "0"})
+MOST_ANSWERS = 6
+"""With more levels than this, `NO` is likelier to be Norway than an answer."""
 EPOCH = date(1970, 1, 1).toordinal()
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
@@ -36,6 +38,10 @@ def level_codes(levels: Sequence[str]) -> dict[str, int]:
     is_scale = "1" in codes and len(codes) > 2
     if len(yes) == len(no) == 1 and not is_scale:
         codes |= dict.fromkeys(YES_WORDS, codes[min(yes)]) | dict.fromkeys(NO_WORDS, codes[min(no)])
+    elif len(codes) <= MOST_ANSWERS and all(len(key) > 1 for key in codes):
+        # "No" may stand alone among answers, as in "DSL", "Fibre" and "No".
+        for word, synonyms in (("yes", YES_WORDS), ("no", NO_WORDS)):
+            codes = (dict.fromkeys(synonyms, codes[word]) if word in codes else {}) | codes
     # Spreadsheets and JSON numbers drop the zeros in front of a code.
     padded = [key for key in codes if key.isdecimal() and key[0] == "0" and key != "0"]
     bare = [key.lstrip("0") or "0" for key in padded]

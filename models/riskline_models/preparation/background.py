@@ -11,7 +11,8 @@ from riskline_models.scorers.imputation import DRAW
 
 SIZE = 128
 
-_CANDIDATES = 2_000
+_MOST_CANDIDATES = 2_000
+_CANDIDATE_CELLS = 200_000
 _COMPARED_ROWS = 5_000
 _WAVES = 128
 _FARTHEST = 4.0
@@ -22,8 +23,9 @@ def synthesise(values: Floats, schema: Schema, seed: int) -> Floats:
     random = np.random.default_rng(seed)
     sample = values[sample_rows(values, seed)]
     joint = fit_joint(sample, None, schema, seed)
-    shape = (_CANDIDATES, values.shape[1])
-    ways = np.full(shape[1], DRAW, np.int64)
+    width = values.shape[1]
+    shape = (min(max(_CANDIDATE_CELLS // width, 4 * SIZE), _MOST_CANDIDATES), width)
+    ways = np.full(width, DRAW, np.int64)
     candidates = joint.complete(np.full(shape, np.nan), ways, random.random(shape))
     is_personal = _is_personal(candidates, values)
     if not is_personal.all():

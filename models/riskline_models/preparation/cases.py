@@ -10,14 +10,14 @@ import polars as pl
 
 from riskline_models.cells import Flag
 from riskline_models.encoding import Encoded, Encoder
-from riskline_models.errors import TrainingError
+from riskline_models.errors import RecipeError, TrainingError
 from riskline_models.numeric import Floats, Integers
 from riskline_models.preparation import names
-from riskline_models.preparation.columns import Column, read_column
+from riskline_models.preparation.columns import Column, is_filled, read_column
 from riskline_models.preparation.dates import AsOf, as_of_column, choose_as_of, read_times
 from riskline_models.preparation.fields import declared_type, infer_field, is_constant
-from riskline_models.preparation.groups import first_rows, join, join_with_copies, link_copies
-from riskline_models.preparation.leaks import find_leak
+from riskline_models.preparation.groups import first_rows, join, join_unless_chained, link_copies
+from riskline_models.preparation.leaks import find_leak, is_a_person
 from riskline_models.preparation.levels import FEWEST_PER_LEVEL
 from riskline_models.preparation.target import read_target, resolve_recipe
 from riskline_models.preparation.wording import counted, listed
@@ -68,16 +68,17 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
         )
         frame = frame[rows]
     _require_events(y, None, FEWEST_EVENTS, "rows")
+    if len(others := read_column(frame[recipe.target].filter(y == 0), "level").levels) > 1:
+        warnings.append(f"The outcomes {listed(others)} all count as no event.")
 
-    columns = {s.name: _read(s, recipe) for s in frame if s.name != recipe.target}
+    columns = {s.name: _read(s, y, recipe) for s in frame if s.name != recipe.target}
     recipe = recipe.model_copy(update={"id_column": recipe.id_column or _find_id(columns, recipe)})
     dating = as_of_column(columns, recipe)
     inputs, reasons = _choose_inputs(columns, y, recipe, dating)
     stated = recipe.as_of if isinstance(recipe.as_of, date) else None
     as_of = choose_as_of(columns[dating] if dating else stated, inputs)
 
-    links = [first_rows(frame[name]) for name in _person_columns(columns, recipe)]
-    people = join(links)
+    people = _people(columns, recipe.id_column)
     fields = []
     for column in inputs:
         override = recipe.fields.get(column.name, _NO_OVERRIDE)
@@ -99,7 +100,7 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
         warnings += _field_warnings(field, columns[field.name], encoded, position, rows)
     if has_dates and recipe.as_of is None:
         warnings.append(_assumed_as_of(as_of))
-    groups = _group(frame, encoded.values, y, recipe, links, warnings)
+    groups = _group(frame, encoded.values, y, recipe, people, warnings)
     return Cases(
         schema=schema,
         values=encoded.values,
@@ -115,10 +116,15 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
     )
 
 
-def _read(series: pl.Series, recipe: Recipe) -> Column:
-    column = read_column(series, declared_type(recipe.fields.get(series.name, _NO_OVERRIDE)))
+def _read(series: pl.Series, y: Integers, recipe: Recipe) -> Column:
+    declared = declared_type(recipe.fields.get(series.name, _NO_OVERRIDE))
+    column = read_column(series, declared)
+    if declared and column.type == "empty" and is_filled(series).any():
+        raise RecipeError(f"fields: {series.name!r} holds no {declared}. Check its type.")
     if series.name in recipe.include and column.type in ("identifier", "text"):
         return read_column(series, "number" if series.dtype.is_numeric() else "level")
+    if not declared and series.name not in recipe.include and is_a_person(column, y):
+        return Column("identifier", series)
     return column
 
 
@@ -131,29 +137,33 @@ def _find_id(columns: Mapping[str, Column], recipe: Recipe) -> str | None:
         and name not in recipe.exclude
         and (names.names_an_id(name) or column.series.dtype == pl.String)
     ]
-    candidates.sort(key=lambda name: (not names.names_a_person(name), not names.names_an_id(name)))
-    return candidates[0] if candidates else None
+
+    def rank(name: str) -> tuple[bool, bool, int]:
+        return names.names_a_person(name), names.names_an_id(name), columns[name].series.n_unique()
+
+    return max(candidates, key=rank, default=None)
 
 
-def _person_columns(columns: Mapping[str, Column], recipe: Recipe) -> list[str]:
-    return [
-        name
-        for name, column in columns.items()
-        if name == recipe.id_column or (column.type == "identifier" and names.names_a_person(name))
-    ]
+def _people(columns: Mapping[str, Column], id_column: str | None) -> Integers | None:
+    """Group the rows by the id column, and by any other id that repeats."""
+    people = join(None, first_rows(columns[id_column].series)) if id_column else None
+    for name, column in columns.items():
+        if name != id_column and column.type == "identifier":
+            people = join_unless_chained(people, first_rows(column.series))
+    return people
 
 
 def _choose_inputs(
     columns: Mapping[str, Column], y: Integers, recipe: Recipe, dating: str | None
 ) -> tuple[list[Column], dict[str, str]]:
     """Return the columns that the model may use, and why each of the others is left out."""
-    roles = {
+    roles: dict[str | None, str] = {
         dating: "Dates are measured from it.",
         recipe.time_column: "It is the time_column, which orders the rows for evaluation.",
         recipe.group_column: "It is the group_column, which keeps rows together in splits.",
         recipe.baseline_column: "It is the baseline_column, which the model is compared with.",
-        **dict.fromkeys(recipe.exclude, "The recipe excludes it."),
     }
+    roles.update(dict.fromkeys(recipe.exclude, "The recipe excludes it."))
     inputs, reasons = [], {}
     originals: dict[bytes, str] = {}
     for name, column in columns.items():
@@ -197,7 +207,7 @@ def _require_inputs(inputs: list[Column], reasons: Mapping[str, str]) -> None:
 def _require_events(y: Integers, groups: Integers | None, needed: int, unit: str) -> None:
     for outcome, having in ((1, "with"), (0, "without")):
         chosen = y == outcome
-        count = int(chosen.sum()) if groups is None else len(np.unique(groups[chosen]))
+        count = chosen.sum() if groups is None else np.count_nonzero(np.bincount(groups[chosen]))
         if count < needed:
             raise TrainingError(
                 f"Too few events for an estimate: {unit} {having} the event number {count}, and "
@@ -210,20 +220,21 @@ def _group(
     values: Floats,
     y: Integers,
     recipe: Recipe,
-    links: list[Integers],
+    people: Integers | None,
     warnings: list[str],
 ) -> Integers | None:
     copies = link_copies(values, y)
-    people = join_with_copies(links, copies)
-    if people is not None:
-        _require_events(y, people, FEWEST_EVENTS, "different people")
+    groups = join(None, copies) if people is None else join_unless_chained(people, copies)
+    if groups is not None:
+        _require_events(y, groups, FEWEST_EVENTS, "different people")
         warnings.append(
-            f"{counted(len(y) - int(people.max()) - 1, 'row')} repeat the id or all the fields of "
-            "an earlier row. Such rows stay on one side of every split."
+            "An earlier row's id, or all its fields, came again in "
+            f"{counted(len(y) - int(groups.max()) - 1, 'row')}. Such rows stay on one side of "
+            "every split."
         )
     if recipe.group_column is None:
-        return people
-    groups = join_with_copies([*links, first_rows(frame[recipe.group_column])], copies)
+        return groups
+    groups = join_unless_chained(join(people, first_rows(frame[recipe.group_column])), copies)
     _require_events(y, groups, FEWEST_GROUPS, f"separate groups of {recipe.group_column!r}")
     return groups
 
@@ -232,10 +243,17 @@ def _field_warnings(
     field: Field, column: Column, encoded: Encoded, position: int, rows: Integers
 ) -> Iterator[str]:
     def where(chosen: Integers) -> str:
-        return f"{counted(len(chosen), 'row')} ({listed((rows[chosen[:10]] + 1).tolist(), len(chosen))})"
+        return f"{counted(len(chosen), 'row')} ({listed((rows[chosen] + 1).tolist())})"
 
     if is_constant(column):
         yield f"{field.name!r} never varies, so the model learns nothing from it; it is optional."
+    if field.type == "date":
+        days_ago = encoded.values[:, position]
+        if 0 < (days_ago < 0).sum() < (days_ago >= 0).sum():
+            yield (
+                f"{field.name!r} is later than as_of in {where(np.flatnonzero(days_ago < 0))}. "
+                "Unless it is a planned date, it was not known then: check as_of."
+            )
     if column.stray_rows.size:
         words = [word[:40] for word in column.stray_words.unique(maintain_order=True)[:3]]
         yield (

@@ -1,5 +1,6 @@
 """What each column of a table holds."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
@@ -129,13 +130,13 @@ def _is_named_identifier(name: str, distinct: int, rows: int) -> bool:
     # A `store_id` with a few values is a level; a person's id is one however often it repeats.
     if names.names_a_person(name) and distinct >= 20:
         return True
-    return names.names_an_id(name) and distinct > max(2, rows / 2)
+    return names.names_an_id(name) and distinct > max(2, min(rows / 2, max(50, rows / 20)))
 
 
 def _infer_text(series: pl.Series) -> Column:
-    table = as_text(series).rename("text").value_counts(name="rows")
-    table = table.filter(is_filled(table["text"]))
-    texts, counts = table["text"], table["rows"].to_numpy()
+    tally = _tally(series)
+    filled = tally.filter(is_filled(tally["cell"]))
+    texts, counts = as_text(filled["cell"]), filled["rows"].to_numpy()
     rows, distinct = int(counts.sum()), len(texts)
     if not rows:
         return Column("empty", series)
@@ -154,12 +155,12 @@ def _infer_text(series: pl.Series) -> Column:
         return Column("text", series)
     if _is_named_identifier(series.name, distinct, rows):
         return Column("identifier", series)
-    if distinct <= _MOST_BANDS:
-        column = _read_levels(series)
-        is_spelt_out = is_yes_and_no(column.levels) and texts.str.contains("[a-zA-Z]").any()
-        if is_spelt_out or natural_order(column.levels):
-            return column
     is_number = texts.cast(pl.Float64, strict=False).is_not_null()
+    if distinct <= min(_MOST_BANDS, max(9, rows / 3)):
+        column = _read_levels(series, tally)
+        is_spelt_out = is_yes_and_no(column.levels) and not is_number.all()
+        if is_spelt_out or natural_order(column.levels) or not is_number.any():
+            return column
     if fits(is_number) and not texts.str.contains(_DIGIT_CODE).any():
         return _infer_numeric(series)
     spaces = texts.str.count_matches(" ", literal=True)
@@ -167,7 +168,7 @@ def _infer_text(series: pl.Series) -> Column:
         return Column("text", series)
     if distinct >= max(10, 0.9 * rows):
         return Column("text" if share(spaces > 0) > 0.5 else "identifier", series)
-    return _read_levels(series)
+    return _read_levels(series, tally)
 
 
 def _read_numbers(series: pl.Series) -> Column:
@@ -191,20 +192,25 @@ def _with_strays(kind: ColumnType, series: pl.Series, cells: Floats) -> Column:
     return Column(kind, series, cells, (), unread[is_filled(series.gather(unread)).to_numpy()])
 
 
-def _read_levels(series: pl.Series) -> Column:
-    source = series if series.dtype.is_numeric() else as_text(series)
-    table = source.rename("cell").drop_nulls().value_counts(name="rows")
-    spellings = {cell: _spell(cell) for cell in table["cell"]}
-    merged = merge_spellings(series.name, dict(zip(spellings.values(), table["rows"], strict=True)))
+def _read_levels(series: pl.Series, tally: pl.DataFrame | None = None) -> Column:
+    tally = _tally(series) if tally is None else tally
+    counts: Counter[str] = Counter()
+    for cell, rows in tally.iter_rows():
+        counts[_spell(cell)] += rows
+    merged = merge_spellings(series.name, counts)
     if not merged:
         return Column("empty", series)
     codes = {text: code for code, texts in enumerate(merged.values()) for text in texts}
-    cells = read_distinct(source, lambda cell: codes.get(_spell(cell), np.nan))
+    cells = read_distinct(series, lambda cell: codes.get(_spell(cell), np.nan), tally["cell"])
     return Column("level", series, cells, tuple(merged))
 
 
+def _tally(series: pl.Series) -> pl.DataFrame:
+    return series.rename("cell").drop_nulls().value_counts(name="rows")
+
+
 def _spell(cell: object) -> str:
-    return cell if isinstance(cell, str) else level_key(cell)
+    return cell.strip() if isinstance(cell, str) else level_key(cell)
 
 
 def _describe(column: Column) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from riskline_models.errors import RecipeError
 from riskline_models.numeric import Floats, Integers
@@ -165,5 +166,5 @@ def _people_per_level(column: Column, people: Integers | None) -> Integers:
     if people is None:
         return column.level_counts
     is_known, size = ~np.isnan(column.cells), len(column.levels)
-    pairs = np.unique(people[is_known] * size + column.cells[is_known].astype(np.int64))
-    return np.bincount(pairs % size, minlength=size)
+    pairs = pl.Series(people[is_known] * size + column.cells[is_known].astype(np.int64)).unique()
+    return np.bincount(pairs.to_numpy() % size, minlength=size)

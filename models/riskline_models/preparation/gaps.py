@@ -1,13 +1,14 @@
 """What a model does about empty fields, in training and in scoring."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from riskline_models.numeric import Floats, Integers
 from riskline_models.preparation.joint import fit_joint, sample_rows
 from riskline_models.preparation.matching import fit_matching
+from riskline_models.recipe import Imputation
 from riskline_models.schema import Schema
 from riskline_models.scorers.base import Chain, Scorer
 from riskline_models.scorers.imputation import (
@@ -86,7 +87,7 @@ def fit_gaps(
     as_evidence: bool,
     seed: int,
     groups: Integers | None = None,
-    imputation: Literal["conditional", "matching"] = "conditional",
+    imputation: Imputation = "conditional",
 ) -> GapPlan:
     """Learn from training rows how to fill any field, and which gaps are evidence."""
     is_gap = np.isnan(values)

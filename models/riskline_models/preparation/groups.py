@@ -1,7 +1,5 @@
 """Rows that must stay on one side of every split: one person's, one group's, and copies."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 from scipy.sparse import coo_array
@@ -10,8 +8,9 @@ from scipy.sparse.csgraph import connected_components
 from riskline_models.numeric import Floats, Integers
 from riskline_models.preparation.columns import is_filled
 
+_FEW_VALUES = 30
 _COMMON_PATTERN = 10
-_LARGEST_CHAIN = 0.1
+_LARGEST_CHAIN = 0.2
 
 
 def first_rows(series: pl.Series) -> Integers:
@@ -24,17 +23,6 @@ def first_rows(series: pl.Series) -> Integers:
 
 def hash_rows(values: Floats) -> pl.Series:
     return pl.from_numpy(values, orient="row").hash_rows()
-
-
-def join(links: Sequence[Integers]) -> Integers | None:
-    """Return a code for each set of linked rows, or None where every row stands alone."""
-    links = [link for link in links if (link != np.arange(len(link))).any()]
-    if not links:
-        return None
-    rows = len(links[0])
-    edges = (np.tile(np.arange(rows), len(links)), np.concatenate(links))
-    graph = coo_array((np.ones(len(edges[0]), bool), edges), shape=(rows, rows))
-    return np.asarray(connected_components(graph, directed=False)[1], dtype=np.int64)
 
 
 def link_copies(values: Floats, y: Integers) -> Integers:
@@ -52,7 +40,10 @@ def link_copies(values: Floats, y: Integers) -> Integers:
     log_expected = np.full(len(repeated), np.log(rows))
     for cells in values.T:
         distinct, counts = np.unique(cells, return_counts=True)
-        log_expected += np.log(counts[np.searchsorted(distinct, cells[repeated])] / rows)
+        sharing = counts[np.searchsorted(distinct, cells[repeated])]
+        # A measurement is not made common by its own copies.
+        own = sizes[repeated] - 0.5 if len(distinct) > _FEW_VALUES else 0
+        log_expected += np.log((sharing - own) / rows)
     events = np.bincount(first, weights=y, minlength=rows)[repeated]
     is_mixed = (events > 0) & (events < sizes[repeated])
     is_innocent = np.zeros(rows, bool)
@@ -60,10 +51,23 @@ def link_copies(values: Floats, y: Integers) -> Integers:
     return np.where(is_innocent[first], np.arange(rows), first)
 
 
-def join_with_copies(links: Sequence[Integers], copies: Integers) -> Integers | None:
-    """Like `join`, unless look-alikes across groups would chain much of the table into one."""
-    groups, joined = join(links), join([*links, copies])
-    if groups is None or joined is None:
-        return joined
-    allowed = max(1.5 * np.bincount(groups).max(), _LARGEST_CHAIN * len(groups))
-    return joined if np.bincount(joined).max() <= allowed else groups
+def join(groups: Integers | None, link: Integers) -> Integers | None:
+    """Merge the groups of linked rows. None stands for every row being a group of its own."""
+    rows = np.arange(len(link))
+    if (link == rows).all():
+        return groups
+    codes = rows if groups is None else groups
+    size = int(codes.max()) + 1
+    graph = coo_array((np.ones(len(link), bool), (codes, codes[link])), shape=(size, size))
+    return np.asarray(connected_components(graph, directed=False)[1][codes], dtype=np.int64)
+
+
+def join_unless_chained(groups: Integers | None, link: Integers) -> Integers | None:
+    """Like `join`, unless the link would chain much of the table into one group.
+
+    Look-alikes across hospitals would, and so would the id of an agent whom customers share.
+    """
+    joined = join(groups, link)
+    largest = 1 if groups is None else np.bincount(groups).max()
+    allowed = max(1.5 * largest, _LARGEST_CHAIN * len(link))
+    return joined if joined is None or np.bincount(joined).max() <= allowed else groups

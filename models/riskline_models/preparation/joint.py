@@ -63,7 +63,7 @@ def _tabulate(cells: Floats, y: Integers | None, field: Field, most_listed: int)
     if field.type != "level":
         values, shares = _bin(known)
         return np.column_stack([values, shares, _normal_scores(shares)])
-    codes, values = known.astype(np.int64), np.arange(field.code_count)
+    codes, values = known.astype(np.int64), np.arange(field.code_count, dtype=np.float64)
     counts = np.bincount(codes, minlength=field.code_count)
     shares = counts / len(codes)
     if field.scale == "ordinal" or np.count_nonzero(counts) <= 2:

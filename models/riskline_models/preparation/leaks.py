@@ -48,6 +48,18 @@ def find_leak(column: Column, y: Integers) -> str | None:
     return None
 
 
+def is_a_person(column: Column, y: Integers) -> bool:
+    """Many levels, each with one outcome in all its rows, are people under whatever name."""
+    if len(column.levels) <= _MOST_LEVELS:
+        return False
+    is_filled = ~np.isnan(column.cells)
+    _, rows, events = _tally(column.cells[is_filled], y[is_filled])
+    rate = events.sum() / rows.sum()
+    by_chance = (1 - rate**rows - (1 - rate) ** rows).sum()
+    is_mixed = (events > 0) & (events < rows)
+    return bool(by_chance >= -_LOG_CHANCE and is_mixed.sum() <= _COPY_SLIPS * by_chance)
+
+
 def _tally(cells: Floats, y: Integers) -> tuple[Floats, Integers, Integers]:
     """Return the distinct values in order, with their counts of rows and of events."""
     values, rows = np.unique(cells, return_counts=True)

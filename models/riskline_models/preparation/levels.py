@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from riskline_models.preparation.names import words
-from riskline_models.spelling import GAP_WORDS, NO_WORDS, YES_WORDS, level_key
+from riskline_models.spelling import GAP_WORDS, MOST_ANSWERS, NO_WORDS, YES_WORDS, level_key
 
 FEWEST_PER_LEVEL = 5
 """A level that fewer people share could point to one of them."""
@@ -50,15 +50,19 @@ def merge_spellings(name: str, counts: Mapping[str, int]) -> dict[str, list[str]
         by_key[level_key(spelling)][spelling] = count
     gaps = {key: by_key.pop(key) for key in GAP_WORDS & by_key.keys()}
     by_key |= {key: gaps[key] for key in gaps if _is_real_level(name, key, gaps[key], by_key)}
-    if _has_yes_and_no(by_key.keys()):
-        for word, synonyms in (("yes", YES_WORDS), ("no", NO_WORDS)):
+    is_pair = _is_pair(by_key.keys())
+    others = by_key.keys() - _YES_OR_NO
+    # Among other letters or digits, `N` and `1` are codes.
+    are_answers = len(others) < MOST_ANSWERS and all(len(key) > 1 for key in others)
+    for word, synonyms in (("yes", YES_WORDS), ("no", NO_WORDS)):
+        if is_pair or (are_answers and word in by_key):
             by_key[word] = sum((by_key.pop(key) for key in synonyms & by_key.keys()), Counter())
     plain = {"yes", "no"} if len(by_key) > 2 else set()
     return {_commonest(by_key[key], plain): list(by_key[key]) for key in sorted(by_key)}
 
 
 def is_yes_and_no(levels: Sequence[str]) -> bool:
-    return len(levels) == 2 and _has_yes_and_no({level_key(level) for level in levels})
+    return len(levels) == 2 and _is_pair({level_key(level) for level in levels})
 
 
 def natural_order(levels: Sequence[str]) -> list[str] | None:
@@ -76,13 +80,11 @@ def _commonest(spellings: Counter[str], preferred: Collection[str]) -> str:
     return min(spellings, key=lambda s: (level_key(s) not in preferred, -spellings[s], s))
 
 
-def _has_yes_and_no(keys: Collection[str]) -> bool:
+def _is_pair(keys: Collection[str]) -> bool:
     if YES_WORDS.isdisjoint(keys) or NO_WORDS.isdisjoint(keys):
         return False
-    if others := [key for key in keys if key not in _YES_OR_NO]:
-        # Among other letters or digits, `N` and `1` are codes.
-        return "yes" in keys and "no" in keys and all(len(key) > 1 for key in others)
-    return len(keys) != 3 or any(len(key) > 1 or key.isdigit() for key in keys)
+    are_three_letters = len(keys) == 3 and all(len(key) == 1 and key.isalpha() for key in keys)
+    return _YES_OR_NO.issuperset(keys) and not are_three_letters
 
 
 def _is_real_level(

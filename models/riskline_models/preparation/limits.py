@@ -13,6 +13,7 @@ from riskline_models.numeric import Floats
 Limits = tuple[float | None, float | None]
 
 _FEWEST_IN_A_TAIL = 20
+_ROWS_THAT_SHOW_A_FLOOR = 1_000
 _LIFETIME_DAYS = 36_525
 
 
@@ -46,11 +47,14 @@ def date_limits(days_ago: Floats, *, is_past: bool) -> Limits:
 def _ratio_limits(known: Floats, bottom: float, top: float) -> tuple[float, float]:
     """Sizes such as height keep well clear of zero, and vary by factors."""
     doubt = 1 + 20 / len(known)
-    spread = top / bottom
+    spread, middle = top / bottom, float(np.median(known))
     minimum = min(bottom / max(2, spread), known.min() * 0.8) / doubt
+    if top - middle < 1.5 * (middle - bottom):
+        # Without a lean to the right, the lower tail goes on by steps and may reach zero.
+        minimum = min(minimum, max(0.0, bottom - 1.5 * (middle - bottom)))
     # A long upper tail, as of glucose, shows in how far the largest value is from the median.
-    skew = known.max() / np.median(known)
-    maximum = max(top * max(2, spread**1.5), known.max() * max(1.25, skew**2)) * doubt
+    skew = known.max() / middle
+    maximum = max(top * max(2, spread**1.5), known.max() * max(1.25, skew)) * doubt
     return minimum, maximum
 
 
@@ -58,8 +62,8 @@ def _floor(low: float, high: float, rows: int) -> float:
     """Zero, less room for refunds and clock errors, which more rows would have shown."""
     if low > high / 10:
         return 0.0
-    slack = high * min(0.05, 40 / rows)
-    return min(10 * low, 0) - (slack if high > 20 else 0)
+    slack = high / 20 if high > 20 and rows < _ROWS_THAT_SHOW_A_FLOOR else 0
+    return min(10 * low, 0) - slack
 
 
 def _reach(sizes: Floats) -> float:

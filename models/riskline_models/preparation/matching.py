@@ -69,7 +69,7 @@ class PredictiveMeanMatching(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         matrix = validate_data(
             self, X, dtype=np.float64, order="C", ensure_all_finite="allow-nan", reset=reset
         )
-        return np.require(matrix, requirements="W")
+        return np.asarray(np.require(matrix, requirements="W"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

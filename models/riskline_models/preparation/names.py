@@ -5,11 +5,11 @@ import re
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PERSON = (
     "(patient|pat|pt|customer|cust|client|member|subscriber|subject|participant|person|user"
-    "|account|acct|contact|employee|student|mother|policy|household)"
+    "|account|acct|contact|employee|student|mother|child|respondent|donor|policy|household)"
 )
 _ID = "(id|uid|uuid|guid|identifier)"
 _PERSON_ID = re.compile(
-    rf"{_ID}|mrn|ssn|nhs ?(no|number)|{_PERSON}|{_ID} {_PERSON}"
+    rf"{_ID}|pid|mrn|ssn|e ?mail|nhs ?(no|number)|{_PERSON}|{_ID} {_PERSON}"
     rf"|(.* )?{_PERSON} ?({_ID}|key|no|nr|nbr|num|number|code|ref)( c)?"
 )
 _ANY_ID = re.compile(rf"(.* )?{_ID}( c)?|id .*")

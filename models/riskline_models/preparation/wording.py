@@ -5,10 +5,10 @@ from collections.abc import Sequence
 _LISTED = 10
 
 
-def listed(items: Sequence[object], total: int | None = None) -> str:
+def listed(items: Sequence[object]) -> str:
     """Join the first few items, and count the rest."""
     shown = [repr(item) for item in items[:_LISTED]]
-    more = (len(items) if total is None else total) - len(shown)
+    more = len(items) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 

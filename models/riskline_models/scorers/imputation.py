@@ -73,20 +73,13 @@ class Imputing(Scorer, kind="imputing"):
     def log_odds(self, X: Floats) -> Floats:
         if not _has_gaps(X):
             return self.scorer.log_odds(mark_gaps(X, X, self.evidence))
-        result = np.empty(len(X))
-        is_gapped = np.isnan(X).any(axis=1)
-        if not is_gapped.all():
-            result[~is_gapped] = self.log_odds(X[~is_gapped])
-        gapped = np.flatnonzero(is_gapped)
         step = max(1, _CHUNK_CELLS // (DRAWS * X.shape[1]))
-        for start in range(0, len(gapped), step):
-            rows = X[gapped[start : start + step]]
-            filled, weights, counts = self.joint.spread(rows, self.ways)
-            if len(self.evidence):
-                filled = mark_gaps(filled, rows.repeat(counts, axis=0), self.evidence)
-            drawn = self.scorer.log_odds(filled)
-            result[gapped[start : start + step]] = _average(drawn, weights, counts)
-        return result
+        if len(X) > step:
+            return np.concatenate([self.log_odds(X[i : i + step]) for i in range(0, len(X), step)])
+        filled, weights, counts = self.joint.spread(X, self.ways)
+        if len(self.evidence):
+            filled = mark_gaps(filled, X.repeat(counts, axis=0), self.evidence)
+        return _average(self.scorer.log_odds(filled), weights, counts)
 
     def validate(self, width: int) -> None:
         self.joint.validate(width)
@@ -157,7 +150,7 @@ def _average(log_odds: Floats, weights: Floats, counts: Integers) -> Floats:
         for draw in range(first, first + counts[row]):
             event += weights[draw] / (1.0 + np.exp(-log_odds[draw]))
             other += weights[draw] / (1.0 + np.exp(log_odds[draw]))
-        result[row] = np.log(event) - np.log(other)
+        result[row] = log_odds[first] if counts[row] == 1 else np.log(event) - np.log(other)
         first += counts[row]
     return result
 
@@ -201,10 +194,12 @@ def _complete(
     position, pull, drawn, rest = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     empty, lower = np.empty(size, np.int64), np.empty((size, size))
     chances = np.empty(len(points))
-    out = 0
+    out = factored = 0
     for row in range(len(X)):
-        gaps = 0
+        gaps, is_whole = 0, True
         for field in range(width):
+            is_whole &= not np.isnan(X[row, field])
+        for field in range(0 if is_whole else width):
             value, first_axis = X[row, field], starts[field, 1]
             below, above = starts[field, 0], starts[field + 1, 0] - 1
             while above - below > 1:
@@ -216,15 +211,20 @@ def _complete(
                 near, far = points[below, 2 + axis], points[above, 2 + axis]
                 position[first_axis + axis] = near + part * (far - near)
                 if np.isnan(value):
+                    # Rows of L last as long as the records' empty axes begin alike.
+                    if gaps < factored and empty[gaps] != first_axis + axis:
+                        factored = gaps
                     position[first_axis + axis], empty[gaps] = 0.0, first_axis + axis
                     gaps += 1
 
-        for i in range(gaps):
+        for i in range(factored, gaps):
             for j in range(i + 1):
                 entry = precision[empty[i], empty[j]]
                 for k in range(j):
                     entry -= lower[i, k] * lower[j, k]
                 lower[i, j] = np.sqrt(max(entry, 1e-9)) if i == j else entry / lower[j, j]
+        factored = max(factored, gaps)
+        for i in range(gaps):
             entry = 0.0
             for k in range(size):
                 entry += precision[empty[i], k] * position[k]

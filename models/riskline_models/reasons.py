@@ -117,7 +117,8 @@ def _walk(model: Model, values: Floats, starts: Floats, orders: Integers) -> Flo
         steps = _steps(values, starts, orders, *span)
         scores = model.log_odds(steps) if len(steps) else np.empty(0)
         _credit(values, starts, orders, *span, scores, ends, credit)
-    return credit / walks
+    credit /= walks
+    return credit
 
 
 @kernel

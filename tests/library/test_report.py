@@ -99,6 +99,8 @@ def test_a_stated_prevalence_reweights_every_figure(cases):
     precision = np.average(y[flagged], weights=weights[flagged])
     assert model.report["metrics"]["precision"]["value"] == pytest.approx(precision)
     assert model.report["metrics"]["prevalence"]["value"] == pytest.approx(0.02)
+    plans = model.report["distribution"]["fields"]["plan"]["shares"]
+    assert plans[0] == pytest.approx(np.average(cases["values"][:, 1] == 0, weights=weights))
 
 
 def test_subgroups_are_measured_on_their_own_rows(cases):

@@ -35,9 +35,15 @@ def figure(value: Any, style: str = "plain") -> str:
     if style != "plain":
         decimals = 4 if 0 < abs(value) < 0.01 else 3
         text = f"{value:{'+' if style == 'signed' else ''}z.{decimals}f}"
+    elif value == round(value) or abs(value) >= 1e3:
+        text = f"{value:z,.0f}"
     else:
-        text = f"{value:z,.0f}" if value == round(value) or abs(value) >= 1e3 else f"{value:.4g}"
+        text = f"{value:.4g}" if abs(value) >= 0.01 else f"{value:.2g}"
     return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _text_columns(rows: list[list[Any]]) -> set[int]:
+    return {place for row in rows for place, cell in enumerate(row) if isinstance(cell, str)}
 
 
 _environment = Environment(
@@ -49,4 +55,5 @@ _environment = Environment(
     auto_reload=False,
 )
 _environment.filters["figure"] = figure
+_environment.filters["text_columns"] = _text_columns
 _environment.tests["figure"] = is_number

@@ -8,7 +8,8 @@ from riskline_models.numeric import Floats, Integers
 from riskline_models.schema import Schema
 
 Histogram = dict[str, Any]
-"""`edges` or `levels`; the `shares` of all rows in each bin, the share of `gaps`, and `rows`.
+"""`edges` or `levels`; the `shares` of all rows in each bin, the share of `gaps`, and `rows`, which
+is the effective number where rows are weighted.
 Bin i of a number holds the values above edge i - 1, up to and including edge i."""
 
 _BINS = 10
@@ -17,13 +18,17 @@ _ROWS_FOR_EDGES = 20_000
 OTHER_LEVELS = "(other)"
 
 
-def describe_distribution(schema: Schema, values: Floats, probabilities: Floats) -> dict[str, Any]:
+def describe_distribution(
+    schema: Schema, values: Floats, probabilities: Floats, weights: Floats | None = None
+) -> dict[str, Any]:
+    """`weights` undo oversampling, or else ordinary traffic would look like drift."""
     fields = {}
     for field, column in zip(schema.fields, values.T, strict=True):
         levels = [*field.levels, *[OTHER_LEVELS] * field.open]
         bins = {"levels": levels} if field.type == "level" else {"edges": _edges(column)}
-        fields[field.name] = _filled(bins, column)
-    return {"fields": fields, "score": _filled({"edges": _edges(probabilities)}, probabilities)}
+        fields[field.name] = _filled(bins, column, weights)
+    score = _filled({"edges": _edges(probabilities)}, probabilities, weights)
+    return {"fields": fields, "score": score}
 
 
 def count_fields(distribution: dict[str, Any], values: Floats) -> dict[str, Integers]:
@@ -32,16 +37,16 @@ def count_fields(distribution: dict[str, Any], values: Floats) -> dict[str, Inte
     return {name: count_bins(histogram, column) for (name, histogram), column in fields}
 
 
-def count_bins(histogram: Histogram, column: Floats) -> Integers:
+def count_bins(histogram: Histogram, column: Floats, weights: Floats | None = None) -> Integers:
     """Return the count in each of the histogram's bins, and then the count of gaps."""
     column = np.ascontiguousarray(column)
-    present = column[~np.isnan(column)]
     if "levels" in histogram:
-        counts = np.bincount(present.astype(np.int64), minlength=len(histogram["levels"]))
+        bins, size = column, len(histogram["levels"])
     else:
-        up_to = [np.count_nonzero(present <= edge) for edge in histogram["edges"]]
-        counts = np.diff([0, *up_to, len(present)])
-    return np.append(counts, len(column) - len(present))
+        bins, size = np.zeros(len(column), np.uint8), len(histogram["edges"]) + 1
+        for edge in histogram["edges"]:
+            bins += column > edge
+    return np.bincount(np.where(np.isnan(column), size, bins).astype(np.int64), weights, size + 1)
 
 
 def _edges(column: Floats) -> list[float]:
@@ -57,6 +62,8 @@ def _edges(column: Floats) -> list[float]:
     return list(((distinct[below] + distinct[below + 1]) / 2).tolist())
 
 
-def _filled(bins: Histogram, column: Floats) -> Histogram:
-    *shares, gaps = (count_bins(bins, column) / len(column)).tolist()
-    return bins | {"shares": shares, "gaps": gaps, "rows": len(column)}
+def _filled(bins: Histogram, column: Floats, weights: Floats | None) -> Histogram:
+    counts = count_bins(bins, column, weights)
+    *shares, gaps = (counts / counts.sum()).tolist()
+    rows = len(column) if weights is None else round(weights.sum() ** 2 / (weights @ weights))
+    return bins | {"shares": shares, "gaps": gaps, "rows": rows}

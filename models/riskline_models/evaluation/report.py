@@ -49,7 +49,7 @@ def build_report(
 
     `y`, `probabilities`, `values`, `frame`, `groups`, `weights` and each of `baselines` are
     aligned. The recipe's `baseline_column` is read from `frame`. `training_values` are the rows
-    that drift is measured against, where those are more than `values`.
+    that drift is measured against, where those are more than `values` and need no weights.
     """
     sample = Sample(y, probabilities, groups, weights)
     cuts = model.cuts
@@ -59,6 +59,7 @@ def build_report(
         scores.setdefault(recipe.baseline_column, _numbers(frame[recipe.baseline_column]))
     dominant = summary.dominant_field(model.schema)
     fields = sorted(model.schema.fields, key=lambda field: -field.reliance)
+    usual = values if training_values is None or weights is not None else training_values
     report = {
         "data": {
             "rows": sample.rows,
@@ -74,9 +75,7 @@ def build_report(
         "limitations": summary.limitations(recipe, sample.events, sample.rows - sample.events),
         "curves": build_curves(sample) if sample.has_both_outcomes else {},
         "points": points,
-        "distribution": describe_distribution(
-            model.schema, values if training_values is None else training_values, sample.scores
-        ),
+        "distribution": describe_distribution(model.schema, usual, sample.scores, weights),
     }
     return with_cuts(report, cuts)
 
@@ -142,8 +141,8 @@ def _band_table(points: Points, cuts: Cuts) -> list[dict[str, Any]]:
 def _subgroups(
     model: Model, sample: Sample, values: Floats, frame: "pl.DataFrame", recipe: Recipe
 ) -> dict[str, Any]:
-    steps = [_PERCENTILES, thresholds_flagging(sample, _PERCENTILES), [model.cuts.threshold]]
-    thresholds = np.unique(np.concatenate(steps))
+    quantiles = thresholds_flagging(sample, _PERCENTILES)
+    thresholds = np.unique([*_PERCENTILES, *quantiles, model.cuts.threshold])
     names, columns = model.schema.names, []
     for name in dict.fromkeys(recipe.subgroups or subgroups.default_columns(model.schema)):
         if name in names:

@@ -66,8 +66,8 @@ class Sample:
     @cached_property
     def ranking(self) -> Ranking:
         negated, place = np.unique(-self.scores, return_inverse=True)
-        events = np.bincount(place, self.weights * self.y)
-        return Ranking(-negated, place, events, np.bincount(place, self.weights * (1 - self.y)))
+        events, others = (_sums(place, self.weights * side) for side in (self.y, 1 - self.y))
+        return Ranking(-negated, place, events, others)
 
     @cached_property
     def units(self) -> int:
@@ -89,7 +89,7 @@ class Sample:
     def variance(self, influence: Floats) -> float:
         """Return the variance, widened so that Z gives Student's interval when units are few."""
         if self.groups is not None:
-            influence = np.bincount(self.groups, influence)
+            influence = _sums(self.groups, influence)
         freedom = max(self.units - 1, 1)
         student = sum(term / freedom**power for power, term in enumerate(_STUDENT_SERIES))
         return float(influence @ influence) * self.units / freedom * (student / Z) ** 2
@@ -120,3 +120,7 @@ def wilson_interval(value: float, variance: float, count: float) -> Metric:
 
 def undefined(reason: str) -> Metric:
     return {"value": None, "low": None, "high": None, "reason": reason}
+
+
+def _sums(codes: Integers, values: Floats) -> Floats:
+    return np.asarray(np.bincount(codes, values), dtype=np.float64)

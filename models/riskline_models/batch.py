@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from riskline_models.cells import Flag
-from riskline_models.encoding import Encoded, Encoder
+from riskline_models.encoding import Encoded, Encoder, Finding
 from riskline_models.errors import TableError
 from riskline_models.model import BANDS, Model
-from riskline_models.numeric import Floats
+from riskline_models.numeric import Floats, Integers
 from riskline_models.reasons import describe_reason, reasons_for
 from riskline_models.schema import Field
 from riskline_models.spelling import read_day, read_number
@@ -185,7 +185,7 @@ def _count(encoded: Encoded, summary: Summary) -> None:
         summary.refusals = dict((Counter(summary.refusals) + Counter(dict(counts))).most_common())
 
 
-def _flagged(encoded: Encoded) -> np.ndarray:
+def _flagged(encoded: Encoded) -> Integers:
     return np.flatnonzero(encoded.flags.any(axis=1))
 
 
@@ -225,9 +225,10 @@ def _findings(encoded: Encoded) -> list[pl.Series]:
     choice[rows] = kinds
     # A warning says how a record was scored, so a refused one has none.
     warnings = [[] if errors else warnings for warnings, errors in found]
-    return [
-        pl.Series(
-            name, [" | ".join(item.detail for item in row) or None for row in (*lists, [])], str
-        ).gather(choice)
-        for name, lists in (("warnings", warnings), ("error", [errors for _, errors in found]))
-    ]
+    errors = [errors for _, errors in found]
+    return [_words("warnings", warnings).gather(choice), _words("error", errors).gather(choice)]
+
+
+def _words(name: str, findings: list[list[Finding]]) -> pl.Series:
+    texts = [" | ".join(finding.detail for finding in row) or None for row in findings]
+    return pl.Series(name, [*texts, None], pl.String)

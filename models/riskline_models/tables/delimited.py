@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskline_models.errors import TableError
-from riskline_models.numeric import kernel
+from riskline_models.numeric import Integers, kernel
 from riskline_models.tables import layout
 from riskline_models.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS
 from riskline_models.tables.source import CHUNK_CELLS, Chunk, Source, check_width, long_cell, tidy
@@ -77,11 +77,7 @@ def read_chunks(source: Source) -> Iterator[Chunk]:
 def _body(
     pending: bytes, blocks: Iterator[bytes], separator: str, header: layout.Header, head: _Rows
 ) -> Iterator[Chunk]:
-    width, last, lone = len(header.names), 0, 0
-    below = Counter(head.cells[(head.numbers > header.end) & (head.filled > 1)].tolist())
-    # Some exports end every row but the header with a separator.
-    most = max([len(header.cells), *(cells for cells, _ in below.most_common(1))])
-    least = max(position for position, cell in enumerate(header.cells, 1) if cell)
+    width, last, shape = len(header.names), 0, _Shape(header, head, separator)
     first_line = chr(_CELL_END).join(map(str, range(width))).encode() + bytes([_ROW_END])
     for block in chain([b""], blocks):
         pending += block
@@ -89,17 +85,7 @@ def _body(
             rows = _split(pending, separator, last, CHUNK_CELLS // width)
             pending, last = pending[rows.used :], rows.last
             is_data = rows.numbers > header.end
-            is_lone = is_data & (rows.filled == 1) & (rows.cells < least)
-            lone += int(is_lone.sum())
-            is_ragged = (rows.filled > width) | (rows.cells > most) | (rows.cells < least)
-            is_ragged &= is_data & ((rows.filled > 1) | (is_lone & (lone > _LONE_CELLS)))
-            if is_ragged.any():
-                row = is_ragged.argmax()
-                raise TableError(
-                    f"Row {rows.numbers[row]:,} has {rows.cells[row]} cells and the header has "
-                    f"{least}, so its values may be in the wrong columns. Look for a missing cell, "
-                    f"a file cut short, or {SEPARATORS[separator]} in a value without quotes."
-                )
+            shape.check(rows.numbers[is_data], rows.cells[is_data], rows.filled[is_data])
             _check_limits(rows)
             if is_data.any():
                 frame = pl.read_csv(
@@ -117,6 +103,35 @@ def _body(
             if len(rows.cells) < CHUNK_CELLS // width:
                 break
     _check_ended(pending, last)
+
+
+class _Shape:
+    """Refuses rows whose values may have slipped into other columns."""
+
+    def __init__(self, header: layout.Header, head: _Rows, separator: str) -> None:
+        below = Counter(head.cells[(head.numbers > header.end) & (head.filled > 1)].tolist())
+        self._width, self._separator = len(header.cells), separator
+        # Some exports end every row but the header with a separator.
+        self._most = max([self._width, *(cells for cells, _ in below.most_common(1))])
+        self._least = max(position for position, cell in enumerate(header.cells, 1) if cell)
+        self._lone: list[tuple[int, int]] = []
+
+    def check(self, numbers: Integers, cells: Integers, filled: Integers) -> None:
+        is_ragged = (filled > self._width) | (cells > self._most) | (cells < self._least)
+        # A few lines of one cell may be remarks, if no record follows them.
+        records = np.flatnonzero(~is_ragged | (filled > 1))
+        end = records[-1] + 1 if len(records) else 0
+        ragged = [(numbers[row], cells[row]) for row in np.flatnonzero(is_ragged[:end])[:1]]
+        ragged = self._lone + ragged if end else []
+        self._lone += zip(numbers[end:].tolist(), cells[end:].tolist(), strict=True)
+        if ragged or len(self._lone) > _LONE_CELLS:
+            number, count = (ragged or self._lone)[0]
+            raise TableError(
+                f"Row {number:,} has {count} cell{'s' * int(count > 1)} and the header has "
+                f"{self._least}, so its values "
+                "may be in the wrong columns. Look for a missing cell, a file cut short, or line "
+                f"breaks or {SEPARATORS[self._separator]} in a value without quotes."
+            )
 
 
 def _check_limits(rows: _Rows) -> None:

@@ -100,9 +100,9 @@ def _is_record(cells: list[str], figures: set[int]) -> bool:
 
 def _is_units(row: list[str], below: list[list[str]]) -> bool:
     words = {column for column, cell in enumerate(row) if not is_gap(cell)}
-    if not words or not all(_is_word(row[column]) for column in words):
-        return False
-    return words <= _figure_columns(below)
+    if not words:
+        return set(row) <= {"", "-"}
+    return all(_is_word(row[column]) for column in words) and words <= _figure_columns(below)
 
 
 def column_names(cells: Sequence[str], notes: dict[str, str]) -> list[str]:

@@ -30,6 +30,7 @@ Use = Literal["value", "level"]
 """A value's gap words are gaps. A level stays text, because None may be one of the levels."""
 
 _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*([{\[\]]|$))')
+_REMARKS = re.compile(rb"((```|//|/\*|#).*\n)+")
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an xls workbook or a password-protected one",
     b"%PDF-": "a PDF document",
@@ -119,8 +120,10 @@ class TableStream:
             planner = self._planner
         else:
             found = survey(column, options)
-            may_lose_levels = use is None and found["gaps"] and found["numbers"] + found["dates"]
-            if may_lose_levels or needs_whole_file(found, options):
+            # Whether None is a gap or a level depends on there being other words in the column.
+            has_words = found["cells"] > found["gaps"] + found["numbers"] + found["dates"]
+            is_open = use is None and found["gaps"] and not has_words
+            if is_open or needs_whole_file(found, options):
                 planner = self._planner
             else:
                 planner = Planner({column.name: found}, options, self.source.separator)
@@ -149,8 +152,10 @@ def _reader(source: Source) -> Callable[[Source], Iterator[Chunk]]:
     for mark, what in _OTHER_FORMATS.items():
         if start.startswith(mark):
             raise TableError(f"The file is {what}: save it as CSV, xlsx, Parquet or JSON.")
-    is_json = _JSON.match(start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe"))
-    return records.read_chunks if is_json else delimited.read_chunks
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    if (remark := _REMARKS.match(text)) and _JSON.match(text, remark.end()):
+        raise TableError("The JSON starts with a comment or a code fence: remove it.")
+    return records.read_chunks if _JSON.match(text) else delimited.read_chunks
 
 
 def _raw_chunks(source: Source) -> Iterator[Chunk]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from types import NoneType
 from typing import Any
 
@@ -36,12 +36,12 @@ def from_records(records: Iterable[Any], notes: dict[str, str]) -> Iterator[Chun
     keys: dict[str, None] = {}
     height = cells = 0
     records = iter(records)
-    while batch := [record for _, record in zip(range(_CHUNK_RECORDS), records, strict=False)]:
+    while batch := list(islice(records, _CHUNK_RECORDS)):
         if set(map(type, batch)) != {dict}:
             row = height + 1 + [type(record) is dict for record in batch].index(False)
             raise TableError(f'Record {row:,} is not an object such as {{"age": 52}}.')
         cells += sum(map(len, batch))
-        columns = dict(_columns(batch, "", keys, height, cells))
+        columns = dict(_columns(batch, keys, height, cells))
         rows = pl.int_range(height + 1, height + len(batch) + 1, eager=True)
         height += len(batch)
         if keys:
@@ -52,10 +52,10 @@ def from_records(records: Iterable[Any], notes: dict[str, str]) -> Iterator[Chun
 
 
 def _columns(
-    records: list[dict[str, Any]], prefix: str, keys: dict[str, None], above: int, cells: int
+    records: list[dict[str, Any]], keys: dict[str, None], above: int, cells: int
 ) -> Iterator[tuple[str, pl.Series]]:
     """Yield columns of text; the members of nested objects are named `outer.inner`."""
-    stack = [(prefix, records, 1)]
+    stack = [("", records, 1)]
     while stack:
         prefix, records, depth = stack.pop(0)
         if depth > MAX_JSON_DEPTH:
@@ -81,7 +81,9 @@ def _as_text(values: list[Any], kinds: set[type]) -> pl.Series:
     try:
         if kinds <= {str}:
             return pl.Series(values, dtype=pl.String)
-        texts = pl.Series([None if value is None else _spell(value) for value in values], dtype=str)
+        texts = pl.Series(
+            [None if value is None else _spell(value) for value in values], dtype=pl.String
+        )
     except UnicodeError:
         raise TableError("The JSON has half of a surrogate pair: export it again.") from None
     except RecursionError:
@@ -106,7 +108,8 @@ def _parse(blocks: Iterator[bytes]) -> Iterator[list[Any]]:
     first = next((piece.lstrip() for piece in pieces if piece.strip()), b"")
     in_list = first.startswith(b"[")
     state = np.zeros(4, np.int64)
-    pending, count, held = bytearray(), 0, []
+    pending, count = bytearray(), 0
+    held: list[Any] = []
     for piece in chain([first], pieces):
         cut = _scan(np.frombuffer(piece, np.uint8), int(in_list), state)
         if state[3] > MAX_JSON_DEPTH:
@@ -162,7 +165,7 @@ def _unwrap(document: Any) -> list[Any]:
     if lists:
         raise TableError("The JSON holds several lists of records: send one of them.")
     if _all(dict, members) and all(member.keys() == members[0].keys() for member in members):
-        # Columns by row label, as pandas writes them, have more labels in common than names.
+        # Either records by id, or columns by row number as pandas writes them.
         if not all(label.isdecimal() for label in members[0]):
             return members
         members = [[member[label] for label in members[0]] for member in members]

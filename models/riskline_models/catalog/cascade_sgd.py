@@ -80,7 +80,7 @@ class CascadeSgdParameters(Parameters):
         Field(
             gt=0,
             le=1,
-            description="The variance that PCA keeps; 1 skips PCA, null chooses on validation rows.",
+            description="The variance that PCA keeps; 1 skips PCA, and null tunes it.",
         ),
     ] = None
     pca_rows: Annotated[
@@ -91,7 +91,7 @@ class CascadeSgdParameters(Parameters):
         Field(
             ge=1e-9,
             le=1000,
-            description="The L2 penalty, against the mean loss; null chooses on validation rows.",
+            description="The L2 penalty on the mean loss; null chooses on validation rows.",
         ),
     ] = None
     averaged: Annotated[

@@ -35,8 +35,10 @@ class MpmuAnnParameters(Parameters):
     }
 
     scaling: Annotated[
-        Literal["columns", "unit_rows"],
-        Field(description="Standardise each column, or scale each row to length 1 (step 1)."),
+        Literal["columns", "unit_rows", "none"],
+        Field(
+            description="Standardise each column, scale each row to length 1 (step 1), or neither."
+        ),
     ] = "columns"
     ramps: Annotated[
         int,

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from riskline_models.errors import TrainingError
-from riskline_models.numeric import Floats, Integers, Mask, logit
+from riskline_models.numeric import Floats, Integers, Mask, logit, sigmoid
 from riskline_models.scorers.columns import Columns
 from riskline_models.splits import assign_folds, hold_out
 
@@ -18,6 +18,7 @@ _FOLDS = 5
 _QUANTILE_ROWS = 20_000
 _ROOM_FOR_RAMPS = 400
 _ROOM_FOR_INDICATORS = 2000
+_OUTER_KNOT = 5.3
 _ROBUST_LIMIT = 5.0
 _SCALED_LIMIT = 1e9
 # Far beyond any measurement, and small enough that sums of squares stay finite.
@@ -50,6 +51,10 @@ class Rows:
     take: Callable[[Integers], Floats]
     y: Integers
     is_ramp: Mask
+
+    @classmethod
+    def of(cls, X: Floats, y: Integers) -> "Rows":
+        return cls(X.__getitem__, y, np.zeros(X.shape[1], dtype=bool))
 
     @property
     def width(self) -> int:
@@ -211,7 +216,8 @@ def _ramps(source: int, values: Floats, count: int) -> Iterator[_Output]:
         return
     knots = np.unique(values)
     if len(knots) > count + 1:
-        shares = np.linspace(0.005, 0.995, count + 1)
+        # Quantiles evenly spaced in log-odds crowd into the tails, where risk often bends.
+        shares = sigmoid(np.linspace(-_OUTER_KNOT, _OUTER_KNOT, count + 1))
         knots = np.unique(np.quantile(values, shares, method="nearest"))
     if len(knots) > 2:
         for low, high in pairwise(knots):

@@ -60,8 +60,8 @@ def averaged_sgd(
 
 
 def mean_loss(log_odds: Singles, y: Singles) -> float:
-    # Several times faster than np.logaddexp, which has no SIMD loop.
-    losses = np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0) - log_odds * y
+    # Several times faster than np.logaddexp or np.log1p, which have no SIMD loop on AVX2.
+    losses = np.log(1 + np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0) - log_odds * y
     return float(losses.mean())
 
 

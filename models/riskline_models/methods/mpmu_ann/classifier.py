@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskline_models.catalog.mpmu_ann import MpmuAnnParameters
+from riskline_models.errors import TrainingError
 from riskline_models.methods.base import Method
 from riskline_models.methods.columns import Rows, TrainingColumns
 from riskline_models.methods.mpmu_ann.sampler import cluster, row_penalties, upsample
@@ -42,6 +43,8 @@ class MpmuAnnClassifier(MpmuAnnParameters, Method):
             rows.subset(rng.permutation(np.flatnonzero(folds == k))) for k in range(self.networks)
         ]
         self.trained_ = train_networks(lesson, folds, validation, self, rng)
+        if not np.isfinite(self.trained_.network.first).all():
+            raise TrainingError("The network's weights overflowed: set scaling to 'columns'.")
         linear = self.trained_.network.linear.copy()
         linear[0, -1] -= lesson.prior_shift * self.restore_prior
         return Chain(steps, replace(self.trained_.network, linear=linear))
@@ -60,7 +63,7 @@ class MpmuAnnClassifier(MpmuAnnParameters, Method):
             ramps=self.ramps,
             narrow=True,
         )
-        if self.scaling == "columns":
+        if self.scaling != "unit_rows":
             return (columns.step,), columns.rows
         unit = UnitRows()
         rows = replace(columns.rows, take=lambda chosen: unit.apply(columns.take(chosen)))

@@ -56,8 +56,7 @@ class MPMU(BaseEstimator):  # type: ignore[misc]
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) != 2:
             raise TrainingError(f"MPMU needs two classes, and the target has {len(classes)}.")
-        table = Rows(matrix.__getitem__, codes, np.zeros(matrix.shape[1], dtype=bool))
-        self.labels_ = cluster(table, self.clusters, rng)
+        self.labels_ = cluster(Rows.of(matrix, codes), self.clusters, rng)
         shifts = self.coefficient * row_penalties(self.labels_, codes, self.threshold)
         rows = self.sample_indices_ = upsample(codes, self.upsampling, rng)
         return matrix[rows] - shifts[rows, None], labels[rows]

@@ -18,8 +18,9 @@ from riskline_models.scorers.forest import Forest
 # The exact SVM's time grows with the square of the rows, and its size with the rows.
 MAX_EXACT_ROWS = 20_000
 _BLOCK_ROWS = 10_000
-WIDTH = 0.5
-RIDGE = 4.0
+# Both chosen by cross-validation on eight public tables.
+_GAMMA = 0.5
+_RIDGE = 4.0
 
 
 class Classifier(Protocol):
@@ -105,7 +106,7 @@ class RandomFeatureSVM:
         return features.export(weights)
 
     def _solve(self, gram: Floats, moments: Floats) -> Floats:
-        ridge = np.append(0.0, np.full(len(gram) - 1, RIDGE / self._cost))
+        ridge = np.append(0.0, np.full(len(gram) - 1, _RIDGE / self._cost))
         return np.asarray(linalg.cho_solve(linalg.cho_factor(gram + np.diag(ridge)), moments))
 
 
@@ -117,7 +118,7 @@ class _Features:
         self._scale = float(1 / np.sqrt(Z.var(axis=0).sum() or 1))
         self._phases = rng.uniform(0, 2 * np.pi, count)
         directions = rng.standard_normal((Z.shape[1], count)).T
-        self._frequencies = np.ascontiguousarray(directions * self._scale * np.sqrt(2 * WIDTH))
+        self._frequencies = np.ascontiguousarray(directions * self._scale * np.sqrt(2 * _GAMMA))
         self._height = np.sqrt(2 / count)
 
     def of(self, Z: Floats) -> Floats:

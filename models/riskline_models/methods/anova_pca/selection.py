@@ -95,7 +95,7 @@ def _principal_axes(centred: Floats) -> tuple[Floats, Floats]:
     """Return the axes by falling variance, and each one's share of it."""
     variances, vectors = np.linalg.eigh(centred.T @ centred)
     shares = variances[::-1] / (variances.sum() or 1)
-    count = max(1, np.count_nonzero(shares > _EMPTY))
+    count = max(1, int(np.count_nonzero(shares > _EMPTY)))
     axes = np.ascontiguousarray(vectors.T[::-1][:count])
     largest = axes[np.arange(count), np.abs(axes).argmax(axis=1)]
     return axes * np.sign(largest)[:, None], shares[:count]

@@ -75,8 +75,8 @@ class LogisticClassifier(LogisticParameters, Method):
         if self._full and self._full.separating:
             facts["Perfect separation"] = (
                 f"Some values of {writer.names(self._full.separating)} come with one outcome "
-                "only, so no odds ratio is finite and the tables leave them out. Check that they "
-                "are known before the outcome."
+                "only (or lie extremely far out), so the tables give no odds ratio. Check that "
+                "they are right, and known before the outcome."
             )
         if self._refit:
             facts["Columns kept"] = writer.names(self._columns)

@@ -7,9 +7,9 @@ RUN python -m venv /opt/riskline \
 FROM python:3.12-slim
 COPY --from=build /opt/riskline /opt/riskline
 RUN useradd --create-home --uid 10001 riskline \
-    && install --directory --owner riskline --mode 700 /data /var/cache/riskline
+    && install --directory --owner riskline --mode 700 /data
 USER riskline
-ENV PATH=/opt/riskline/bin:$PATH RISKLINE_HOME=/data NUMBA_CACHE_DIR=/var/cache/riskline
+ENV PATH=/opt/riskline/bin:$PATH RISKLINE_HOME=/data NUMBA_CACHE_DIR=/data/cache
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=60s CMD ["python", "-c", \

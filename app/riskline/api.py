@@ -1,32 +1,49 @@
 """The HTTP application."""
 
 import gc
+import multiprocessing
 import re
+import signal
+import tempfile
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from multiprocessing.process import BaseProcess
+from time import perf_counter
 from typing import Any
+from urllib.parse import urlsplit
 
+import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from riskline.chores import Chore
 from riskline.context import Context
+from riskline.errors import BusyError
 from riskline.features import import_features
+from riskline.jobs.hooks import clear_scratch
 from riskline.logs import configure_logs
+from riskline.metrics.counts import Counts
 from riskline.predictions.inbox import InboxWriter
 from riskline.registry.champions import Champions
+from riskline.request_ids import HEADER, answer_problem, bind_request_id
 from riskline.scoring.openapi import with_predict_routes
 from riskline.scoring.route import PredictRoute
 from riskline.settings import Settings
 from riskline.web.problems import classify, problem_response
 
 _PREDICT_PATH = re.compile(r"/v1/models/([^/]+)/predict/?")
+_PREDICT_ROUTE = "/v1/models/{name}/predict"
+_NO_ROUTE = "none"
+_NEVER_REFUSED = ("/health/", "/metrics")
 _REFRESH_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
+_SAVE_SECONDS = 1.0
+
+log = structlog.get_logger()
 
 
 class Application:
@@ -35,21 +52,76 @@ class Application:
     def __init__(self, context: Context) -> None:
         self._api = _create_api(context)
         self._predict = PredictRoute(context)
+        self._count = context.service(Counts).add_request
+        self._public = urlsplit(context.settings.public_url or "")
+        self._prefix = self._public.path.rstrip("/")
+        self._in_flight, self._max_in_flight = 0, context.settings.max_requests_in_flight
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST":
-            path = scope["path"].removeprefix(scope["root_path"])
-            if match := _PREDICT_PATH.fullmatch(path):
-                return await self._predict(match[1], scope, receive, send)
-        return await self._api(scope, receive, send)
+        if scope["type"] != "http":
+            return await self._api(scope, receive, send)
+        started, method, route = perf_counter(), scope["method"], _NO_ROUTE
+        path = self._take_public_address(scope) if self._public.scheme else scope["path"]
+        self._in_flight += 1
+        try:
+            if self._in_flight > self._max_in_flight and not path.startswith(_NEVER_REFUSED):
+                limit = f"The server is at its limit of {self._max_in_flight:,} requests in flight."
+                status = await answer_problem(BusyError(limit), scope, receive, send)
+            elif method == "POST" and (match := _PREDICT_PATH.fullmatch(path)):
+                route, status = _PREDICT_ROUTE, await self._predict(match[1], scope, receive, send)
+            else:
+                status = await self._route(scope, receive, send)
+                route = getattr(scope.get("route"), "path", _NO_ROUTE)
+        finally:
+            self._in_flight -= 1
+        self._count(method, route, status, perf_counter() - started)
+        if status >= 400:  # By route, since paths and queries hold record ids.
+            log.info("request_refused", method=method, route=route, status=status)
+        return None
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> int:
+        status, header = 0, (HEADER, bind_request_id(scope))
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), header]
+            await send(message)
+
+        try:
+            await self._api(scope, receive, send_with_id)
+        except Exception:
+            if status != 500:  # An answer broke off, and only a closed connection can say so.
+                raise
+            log.exception("request_failed")
+        return status
+
+    def _take_public_address(self, scope: Scope) -> str:
+        """Return the path without the prefix, whether or not a proxy has removed it."""
+        path: str = scope["path"]
+        if f"{path}/".startswith(f"{self._prefix}/"):
+            path = path.removeprefix(self._prefix) or "/"
+        scope.update(root_path=self._prefix, path=self._prefix + path, scheme=self._public.scheme)
+        return path
 
 
 def create_application() -> Application:
     """Build the application from the environment, on a database that is already migrated."""
     configure_logs()
-    application = Application(Context(Settings()))
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=_end_with, args=(supervisor,), daemon=True).start()
+    context = Context(Settings())
+    tempfile.tempdir = str(context.scratch.folder())  # Forms are spooled there.
+    application = Application(context)
     gc.freeze()  # A full collection over the libraries' objects would stall requests.
     return application
+
+
+def _end_with(supervisor: BaseProcess) -> None:
+    """Left alone, uvicorn's processes would keep the port after their supervisor is killed."""
+    supervisor.join()
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _create_api(context: Context) -> FastAPI:
@@ -62,6 +134,8 @@ def _create_api(context: Context) -> FastAPI:
         exception_handlers={HTTPException: _answer_unrouted},
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
+        # Any OpenTelemetry agent on the machine would get paths, bodies and error messages.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.context = context
     for module in import_features("endpoints"):
@@ -87,18 +161,28 @@ async def _answer_unrouted(request: Request, error: HTTPException) -> Response:
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     context: Context = api.state.context
     stop = threading.Event()
-    chores = [Chore(_follow_changes, _REFRESH_SECONDS), Chore(_retry_broken, _RETRY_SECONDS)]
+    chores = [
+        Chore(_follow_changes, _REFRESH_SECONDS),
+        Chore(_retry_broken, _RETRY_SECONDS),
+        Chore(clear_scratch, _RETRY_SECONDS),
+        Chore(_save_counts, _SAVE_SECONDS),
+    ]
     threads = [chore.start(context, stop) for chore in chores]
     yield
     stop.set()
     context.service(InboxWriter).close()
     for thread in threads:
         thread.join()
+    _save_counts(context)
     context.close()
 
 
 def _follow_changes(context: Context) -> None:
     context.snapshots.refresh()
+
+
+def _save_counts(context: Context) -> None:
+    context.service(Counts).save()
 
 
 def _retry_broken(context: Context) -> None:

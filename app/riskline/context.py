@@ -1,17 +1,17 @@
 """The resources of one process, passed to whatever needs them."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from riskline.database import Database
 from riskline.features import import_features
+from riskline.scratch import Scratch
 from riskline.settings import Settings
 from riskline.snapshots import Snapshots
-from riskline.storage import LocalStorage, Storage
+from riskline.storage import LocalStorage, S3Storage, Storage
 
 _Service = TypeVar("_Service")
 
@@ -21,13 +21,20 @@ class Context:
         self.settings = settings
         self.home = settings.home.expanduser().resolve()
         os.umask(0o077)  # SQLite and polars create files of their own.
-        (self.home / "scratch").mkdir(parents=True, exist_ok=True)
+        self.home.mkdir(parents=True, exist_ok=True)
+        with suppress(PermissionError):  # A mounted volume may be someone else's to change.
+            self.home.chmod(0o700)
+        self.scratch = Scratch(self.home / "scratch")
         self.database = Database(settings.database_url or f"sqlite:///{self.home / 'registry.db'}")
         self.inbox = self.database
         if self.database.is_sqlite:  # A file of its own, so no other writer delays a prediction.
             registry = Path(self.database.engine.url.database or "")
             self.inbox = Database(f"sqlite:///{registry.with_suffix('.inbox.db')}")
-        self.storage: Storage = LocalStorage(self.home / "files")
+        self.storage: Storage = (
+            S3Storage(settings.storage_url)
+            if settings.storage_url
+            else LocalStorage(self.home / "files")
+        )
         self.snapshots = Snapshots(self.database)
         self._services: dict[Any, Any] = {}
         import_features("tables")
@@ -39,14 +46,7 @@ class Context:
             self._services.setdefault(create, create(self))
         return cast(_Service, self._services[create])
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """Lend a folder, named after this process so that it can be cleared after a crash."""
-        with tempfile.TemporaryDirectory(
-            dir=self.home / "scratch", prefix=f"{os.getpid()}-"
-        ) as name:
-            yield Path(name)
-
     def close(self) -> None:
+        self.scratch.close()
         self.database.engine.dispose()
         self.inbox.engine.dispose()

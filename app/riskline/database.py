@@ -1,6 +1,8 @@
 """One way to talk to SQLite and to Postgres."""
 
 import secrets
+import sqlite3
+import time
 import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -23,10 +25,21 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
+OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
+"""What a database raises when it is down, full or overloaded."""
+
 _LOCK_WAIT_SECONDS = 20
-_CONNECT_SECONDS = 5
+# A server that vanishes without closing its connections is noticed in seconds, not hours.
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
 _NAMING = {
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
@@ -119,9 +132,7 @@ class Database:
             url = url.set(drivername="postgresql+psycopg")
         self.engine = create_engine(
             url,
-            connect_args={"timeout": _LOCK_WAIT_SECONDS}
-            if self.is_sqlite
-            else {"connect_timeout": _CONNECT_SECONDS},
+            connect_args={"timeout": _LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRES_OPTIONS,
             hide_parameters=True,  # Errors reach the log, and parameters hold record values.
             pool_pre_ping=not self.is_sqlite,
             max_overflow=20,
@@ -132,6 +143,8 @@ class Database:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
+        if not self.is_sqlite:
+            event.listen(writer, "begin", _begin_postgres_write)
         reader = self.engine.execution_options(sqlite_begin="BEGIN")
         self._writes = sessionmaker(writer, expire_on_commit=False)
         self._reads = sessionmaker(reader, expire_on_commit=False)
@@ -146,8 +159,22 @@ class Database:
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None  # The driver would begin late, and never for a read.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:  # Of processes that switch a new file to WAL at once, all but one fail unwaiting.
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _begin_postgres_write(connection: Connection) -> None:
+    # A frozen process must not keep its locks from all the others for ever.
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
 
 
 def _begin_sqlite(connection: Connection) -> None:

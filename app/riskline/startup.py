@@ -9,9 +9,10 @@ from riskline.auth.roles import SERVICE, Role
 from riskline.auth.service import create_key
 from riskline.auth.tables import Key
 from riskline.context import Context
-from riskline.database import lock
-from riskline.logs import configure_logs
-from riskline.settings import Settings
+from riskline.database import OUTAGES, lock
+from riskline.errors import UnavailableError
+from riskline.logs import configure_logs, safe_reason
+from riskline.settings import Settings, read_settings
 from riskline_migrations import upgrade
 
 ADMIN_KEY_FILE = "admin.key"
@@ -20,11 +21,17 @@ ADMIN_KEY_FILE = "admin.key"
 def open_context(settings: Settings | None = None) -> Context:
     """Open the service's state, and migrate it. Processes that start together migrate once."""
     configure_logs()
-    context = Context(settings or Settings())
-    for branch, database in (("registry", context.database), ("inbox", context.inbox)):
-        with database.write() as session:
-            lock(session, "migrations")
-            upgrade(session.connection(), branch)
+    try:
+        context = Context(settings or read_settings())
+    except ModuleNotFoundError as error:
+        raise UnavailableError(f"{error}: install the extra `postgres` or `s3`.") from error
+    try:
+        for branch, database in (("registry", context.database), ("inbox", context.inbox)):
+            with database.write() as session:
+                lock(session, "migrations")
+                upgrade(session.connection(), branch)
+    except OUTAGES as error:
+        raise UnavailableError(f"The database cannot be opened: {safe_reason(error)}") from error
     return context
 
 

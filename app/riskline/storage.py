@@ -1,17 +1,24 @@
-"""Where datasets, bundles and batch files are kept."""
+"""Where datasets, bundles and batch files are kept: a folder, or an S3-compatible bucket."""
 
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import IO, Protocol
 
 from riskline.errors import UnavailableError
 
+_CHUNK_BYTES = 1 << 20
+
 
 class Storage(Protocol):
-    """Files by key, such as `bundles/HASH`. A file is there whole or not at all."""
+    """Files by key, such as `bundles/HASH`. A file is there whole or not at all.
+
+    An outage raises `OSError`, and a missing file `UnavailableError`.
+    """
 
     def put(self, key: str, content: IO[bytes]) -> None: ...
 
@@ -22,6 +29,13 @@ class Storage(Protocol):
 
     def delete(self, key: str) -> None:
         """Remove a file, if it is there."""
+
+    def list(self, folder: str = "") -> dict[str, float]:
+        """Return the keys in a folder, each with its time of writing in seconds since 1970."""
+
+
+def _missing(key: str) -> UnavailableError:
+    return UnavailableError(f"The stored file {key} is missing.")
 
 
 class LocalStorage:
@@ -38,12 +52,13 @@ class LocalStorage:
                 file.flush()
                 os.fsync(descriptor)
             Path(partial).replace(target)
+            _keep_names(target.parent)
         finally:
             Path(partial).unlink(missing_ok=True)
 
     def chunks(self, key: str) -> Iterator[bytes]:
         with self._existing(key).open("rb") as file:
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 
     def path(self, key: str, scratch: Path) -> Path:
@@ -52,7 +67,80 @@ class LocalStorage:
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
 
+    def list(self, folder: str = "") -> dict[str, float]:
+        found = {}
+        for path in (self._root / folder).rglob("*"):
+            with suppress(FileNotFoundError):
+                if path.is_file():
+                    found[path.relative_to(self._root).as_posix()] = path.stat().st_mtime
+        return found
+
     def _existing(self, key: str) -> Path:
         if not (path := self._root / key).is_file():
-            raise UnavailableError(f"The stored file {key} is missing.")
+            raise _missing(key)
         return path
+
+
+def _keep_names(folder: Path) -> None:
+    """Without this a power cut could keep a row and lose the name of its file."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class BucketError(OSError):
+    """The bucket cannot be used. The message holds an address and a key, and never content."""
+
+
+class S3Storage:
+    """The endpoint, region and credentials come from the usual `AWS_*` variables."""
+
+    def __init__(self, url: str) -> None:
+        from obstore.store import S3Store
+
+        with _translated():
+            self._store = S3Store.from_url(
+                url,
+                # The defaults would hold a request for minutes, and cut off a long download.
+                client_options={"timeout": "1h", "read_timeout": "30s"},
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+            )
+
+    def put(self, key: str, content: IO[bytes]) -> None:
+        with _translated():
+            self._store.put(key, content, max_concurrency=4)
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with _translated():
+            try:
+                found = self._store.get(key)
+            except FileNotFoundError:
+                raise _missing(key) from None
+            yield from map(bytes, found.stream(_CHUNK_BYTES))
+
+    def path(self, key: str, scratch: Path) -> Path:
+        with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+            file.writelines(self.chunks(key))
+        return Path(file.name)
+
+    def delete(self, key: str) -> None:
+        with _translated(), suppress(FileNotFoundError):
+            self._store.delete(key)
+
+    def list(self, folder: str = "") -> dict[str, float]:
+        with _translated():
+            pages = self._store.list(folder or None, chunk_size=1_000)
+            return {one["path"]: one["last_modified"].timestamp() for page in pages for one in page}
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    from obstore.exceptions import BaseError
+
+    try:
+        yield
+    except (BaseError, FileNotFoundError) as error:
+        raise BucketError(str(error).partition("\n")[0]) from None

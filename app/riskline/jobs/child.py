@@ -1,18 +1,21 @@
 """The process that runs one job. It starts early, so that its imports are done when a job comes."""
 
+import contextlib
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 
 import structlog
-from sqlalchemy.exc import OperationalError
 
 from riskline.context import Context
+from riskline.database import OUTAGES
 from riskline.features import import_features
 from riskline.jobs import queue
 from riskline.jobs.running import TASKS, RunningJob
 from riskline.jobs.tables import Job
-from riskline.logs import configure_logs
+from riskline.logs import configure_logs, mute_native_output
 from riskline.processes import when_parent_ends
 from riskline.settings import Settings
 from riskline_models.errors import RisklineError
@@ -21,36 +24,52 @@ log = structlog.get_logger()
 
 
 def run(context: Context, job_id: str, lease: str) -> None:
+    structlog.contextvars.bind_contextvars(job=job_id)
     with context.database.read() as session:
         job = session.scalar(queue.leased(Job(id=job_id, lease=lease)))
     if job is None:
         return
     try:
-        with context.scratch() as scratch:
+        with context.scratch() as scratch, _engine(context.settings.dask_scheduler):
+            tempfile.tempdir = str(scratch)
             TASKS[job.kind](RunningJob(context, job, scratch))
     except RisklineError as error:
         queue.fail(context, job, str(error))
     except MemoryError:
         queue.fail(context, job, "The job ran out of memory. Use fewer rows or columns.")
-    except (OperationalError, OSError):
-        log.exception("job_interrupted", job=job.id)
-        queue.hand_back(context, job, "the database or storage was unavailable or full")
-    except Exception as error:
-        log.exception("job_failed", job=job.id)
+    except (*OUTAGES, OSError):
+        log.exception("job_interrupted")
+        parts = ", storage or cluster" if context.settings.dask_scheduler else " or storage"
+        queue.hand_back(context, job, f"the database{parts} was unavailable or full", wait=True)
+    except BaseException as error:  # A panic in a compiled library is no Exception.
+        log.exception("job_failed")
         reason = (
             f"The job failed unexpectedly ({type(error).__name__}); the worker's log says where."
         )
         queue.fail(context, job, reason)
 
 
+def _engine(scheduler: str | None) -> contextlib.AbstractContextManager[None]:
+    if scheduler is None:
+        return contextlib.nullcontext()
+    from riskline.jobs.cluster import on_cluster
+
+    return on_cluster(scheduler)
+
+
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The worker decides when a job stops.
+    for number in (signal.SIGINT, signal.SIGTERM):  # The worker decides when a job stops.
+        signal.signal(number, signal.SIG_IGN)
+    with contextlib.suppress(OSError):  # Out of memory, Linux then ends a job and not the API.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     configure_logs()
+    mute_native_output()
     context = Context(Settings())
     import_features("tasks")
     if assignment := sys.stdin.readline().split():
         when_parent_ends(lambda: os._exit(1))
         run(context, *assignment)
+    context.scratch.close()
     os._exit(0)
 
 

@@ -1,10 +1,8 @@
-import shutil
-
-import psutil
 from sqlalchemy import select, update
 
 from riskline.chores import chore
 from riskline.context import Context
+from riskline.jobs.orphans import sweep_orphans
 from riskline.jobs.tables import UNFINISHED, Job
 
 
@@ -22,7 +20,9 @@ def delete_inputs(context: Context) -> None:
 
 @chore(seconds=2)
 def clear_scratch(context: Context) -> None:
-    for folder in (context.home / "scratch").iterdir():
-        owner = folder.name.partition("-")[0]
-        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
+    context.scratch.clear_abandoned()
+
+
+@chore(seconds=900)
+def clear_storage(context: Context) -> None:
+    sweep_orphans(context)

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+import structlog
 from sqlalchemy import Select, func, or_, select, update
 from sqlalchemy.orm import Session
 
@@ -15,6 +16,8 @@ from riskline.features import Hook
 from riskline.jobs.tables import UNFINISHED, Job, JobState
 
 job_ended: Hook[[Session, Job]] = Hook()
+
+log = structlog.get_logger()
 
 
 def submit(
@@ -78,7 +81,7 @@ def cancel(context: Context, caller: Caller, job_id: str) -> Job:
 
 def claim(context: Context) -> Job | None:
     """Lease the oldest job that is waiting, or whose worker has gone silent."""
-    is_free = or_(Job.state == JobState.QUEUED, Job.lease_until < now())
+    is_free = or_(Job.lease_until.is_(None), Job.lease_until < now())
     oldest = select(Job).where(Job.state.in_(UNFINISHED), is_free).order_by(Job.created_at).limit(1)
     with context.database.read() as session:  # An idle worker takes no write lock.
         if session.scalar(oldest) is None:
@@ -110,10 +113,12 @@ def renew(context: Context, job: Job) -> None:
     update_leased(context, job, lease_until=until)
 
 
-def hand_back(context: Context, job: Job, crash: str | None) -> None:
-    """Queue a job again. Only a crash uses up an attempt."""
+def hand_back(context: Context, job: Job, crash: str | None, *, wait: bool = False) -> None:
+    """Queue a job again. Only a crash uses up an attempt; `wait` gives an outage time to pass."""
+    pause = timedelta(seconds=context.settings.job_lease_seconds * job.attempts**2)
+    until = now() + pause if wait and job.attempts < context.settings.job_attempts else None
     attempts = job.attempts - (crash is None)
-    waiting = {"state": JobState.QUEUED, "stage": None, "lease": None, "lease_until": None}
+    waiting = {"state": JobState.QUEUED, "stage": None, "lease": None, "lease_until": until}
     update_leased(context, job, attempts=attempts, error=crash, **waiting)
 
 
@@ -133,3 +138,4 @@ def end(session: Session, job: Job, state: JobState, error: str | None = None) -
     if state is JobState.SUCCEEDED:
         job.progress = 1.0
     job_ended.fire(session, job)
+    log.info("job_ended", job=job.id, kind=job.kind, model=job.model, state=state)

@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
 from riskline.auth.roles import Caller, Role
 from riskline.context import Context
+from riskline.database import OUTAGES
 from riskline.errors import ConflictError
 from riskline.jobs import queue
 from riskline.jobs.tables import Job, JobState
 
 _PROGRESS_SECONDS = 0.2
+_LEASE_LOST = "The job was cancelled or given to another worker."
 
 
 class RunningJob:
@@ -26,8 +28,11 @@ class RunningJob:
 
     def progress(self, share: float, stage: str) -> None:
         if time.monotonic() - self._reported >= _PROGRESS_SECONDS:
+            with suppress(*OUTAGES):  # A restart of the database need not cost a long fit.
+                values = {"progress": round(share, 3), "stage": stage}
+                if not queue.update_leased(self.context, self.job, **values):
+                    raise ConflictError(_LEASE_LOST)
             self._reported = time.monotonic()
-            queue.update_leased(self.context, self.job, progress=round(share, 3), stage=stage)
 
     @contextmanager
     def finish(self) -> Iterator[tuple[Session, Job]]:
@@ -35,7 +40,7 @@ class RunningJob:
         with self.context.database.write() as session:
             job = session.scalar(queue.leased(self.job).with_for_update())
             if job is None:
-                raise ConflictError("The job was cancelled or given to another worker.")
+                raise ConflictError(_LEASE_LOST)
             yield session, job
             queue.end(session, job, JobState.FAILED if job.error else JobState.SUCCEEDED, job.error)
 

@@ -5,12 +5,15 @@ import subprocess
 import threading
 import time
 
+import psutil
 import structlog
 
 from riskline.context import Context
+from riskline.database import OUTAGES
 from riskline.jobs import queue
 from riskline.jobs.tables import Job
 from riskline.processes import start_child
+from riskline.settings import Settings
 
 _WATCH_SECONDS = 0.2
 _RENEWALS_PER_LEASE = 5
@@ -63,6 +66,7 @@ class Slot:
             crash = self._watch(context, job, child)
         finally:
             _stop(child)
+            context.scratch.clear_abandoned()
         queue.hand_back(context, job, crash)  # Does nothing to a job that has ended.
         if not self._stop.is_set():
             self._children.prepare()
@@ -70,21 +74,36 @@ class Slot:
 
     def _watch(self, context: Context, job: Job, child: "subprocess.Popen[bytes]") -> str | None:
         """Wait for the child or the lease to end; return how the child ended, if by itself."""
-        renewed = time.monotonic()
+        started = renewed = time.monotonic()
+        renewal = context.settings.job_lease_seconds / _RENEWALS_PER_LEASE
         while not self._stop.wait(_WATCH_SECONDS):
             if (code := child.poll()) is not None:
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
                 return f"its process {how}"
-            with context.database.read() as session:
-                if session.scalar(queue.leased(job)) is None:
-                    break
-            if (
-                time.monotonic() - renewed
-                > context.settings.job_lease_seconds / _RENEWALS_PER_LEASE
-            ):
-                renewed = time.monotonic()
-                queue.renew(context, job)
+            if reason := _passed_limit(context.settings, child.pid, time.monotonic() - started):
+                child.kill()
+                queue.fail(context, job, reason)
+                break
+            with contextlib.suppress(*OUTAGES):  # The child works on; its lease decides later.
+                with context.database.read() as session:
+                    if session.scalar(queue.leased(job)) is None:
+                        break
+                if time.monotonic() - renewed > renewal:
+                    queue.renew(context, job)
+                    renewed = time.monotonic()
         return None
+
+
+def _passed_limit(settings: Settings, pid: int, seconds: float) -> str | None:
+    if seconds > settings.job_max_seconds:
+        limit = f"{settings.job_max_seconds:,g} seconds (RISKLINE_JOB_MAX_SECONDS)"
+        return f"The job passed its time limit of {limit}."
+    megabytes = settings.job_max_memory_mb or psutil.virtual_memory().total * 3 // 4 >> 20
+    with contextlib.suppress(psutil.Error):
+        if psutil.Process(pid).memory_info().rss >> 20 > megabytes:
+            limit = f"{megabytes:,} MB (RISKLINE_JOB_MAX_MEMORY_MB)"
+            return f"The job passed its memory limit of {limit}. Use fewer rows or columns."
+    return None
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
+import time
 
 import structlog
 from sqlalchemy import Connection
@@ -14,6 +15,7 @@ from riskline.predictions.entries import Entry, join_packed
 from riskline.predictions.tables import inbox
 
 _MAX_COMMIT_BYTES = 1 << 20
+_TRUSTED_IDLE_SECONDS = 0.5
 _INSERT = inbox.insert()
 
 _Waiting = tuple[str, bytes, "asyncio.Future[None]"]
@@ -42,6 +44,7 @@ class InboxWriter:
         self._context = context
         self._waiting: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
+        self._used = 0.0
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
@@ -72,8 +75,12 @@ class InboxWriter:
 
     def _try_commit(self, ids: tuple[str, ...], packed: tuple[bytes, ...]) -> bool:
         try:
+            if self._connection and time.monotonic() - self._used > _TRUSTED_IDLE_SECONDS:
+                self._connection.close()  # The pool checks it: the server may have restarted.
+                self._connection = None
             self._connection = self._connection or _connect(self._context)
             _commit(self._connection, ids, packed)
+            self._used = time.monotonic()
         except Exception:
             log.exception("log_unavailable")
             self._disconnect()

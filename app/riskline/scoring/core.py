@@ -12,6 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from riskline.auth.roles import Caller, Permission
 from riskline.context import Context
 from riskline.errors import InvalidError
+from riskline.metrics.counts import Counts
 from riskline.predictions.entries import MAX_RECORD_ID_LENGTH, Entry, create_entry
 from riskline.predictions.inbox import InboxWriter
 from riskline.registry.champions import Champions, Served
@@ -61,6 +62,7 @@ class RefusedError(InvalidError):
 class _Scored:
     entry: Entry
     answers: list[Answer]
+    refused: int
     refusal: RefusedError | None = None
 
 
@@ -68,6 +70,7 @@ class Scoring:
     def __init__(self, context: Context) -> None:
         self._champions = context.service(Champions)
         self._log = context.service(InboxWriter)
+        self._counted = context.service(Counts).records
         self._max_records = context.settings.max_records
 
     async def find(self, caller: Caller, name: str, version: int | None = None) -> Served:
@@ -95,8 +98,13 @@ class Scoring:
         else:
             scored = _score(caller, served, records, options, source)
         await self._log.append(scored.entry)
+        if scored.refused:
+            self._counted[served.name, served.version, source, "refused"] += scored.refused
         if scored.refusal:
             raise scored.refusal
+        self._counted[served.name, served.version, source, "scored"] += (
+            len(records) - scored.refused
+        )
         return scored.answers
 
 
@@ -107,17 +115,18 @@ def _score(
         records, allow_missing=options.allow_missing, as_of=options.as_of
     )
     _check_ids(encoded.ids, served.model.schema.id_column or "id")
-    fails = encoded.worst >= Flag.ABSENT and options.on_error == "fail"
+    refused = int(encoded.refused.sum()) if encoded.worst >= Flag.ABSENT else 0
+    fails = refused and options.on_error == "fail"
     probabilities = np.full(len(records), np.nan) if fails else served.model.score(encoded)
     entry = create_entry(served.name, served.version, caller.name, source, encoded, probabilities)
     if fails:
-        return _Scored(entry, [], _refusal(encoded))
+        return _Scored(entry, [], refused, _refusal(encoded))
     answers = _answers(served, encoded, entry, probabilities)
     if options.explain:
         rows = np.flatnonzero(~encoded.refused).tolist()
         for row, reasons in zip(rows, reasons_for(served.model, encoded, rows), strict=True):
             answers[row].reasons = reasons
-    return _Scored(entry, answers)
+    return _Scored(entry, answers, refused)
 
 
 def _check_ids(ids: list[Any], name: str) -> None:

@@ -11,9 +11,10 @@ from riskline.auth.access import presented_key
 from riskline.auth.service import Keyring
 from riskline.context import Context
 from riskline.errors import InvalidError
+from riskline.request_ids import answer_problem
 from riskline.scoring.core import Answer, Options, Scoring
 from riskline.web.bodies import parse_json, too_large
-from riskline.web.problems import classify, pointer, problem_response
+from riskline.web.problems import pointer
 from riskline.web.routing import LARGEST_INTEGER
 from riskline_models.encoding import Record
 
@@ -42,7 +43,8 @@ class PredictRoute:
         self._scoring = context.service(Scoring)
         self._max_bytes = context.settings.max_request_bytes
 
-    async def __call__(self, name: str, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, name: str, scope: Scope, receive: Receive, send: Send) -> int:
+        """Answer a request, and return the status."""
         try:
             caller = await self._keyring.authenticate(presented_key(scope["headers"]))
             body = parse_json(await self._read_body(receive))
@@ -51,11 +53,11 @@ class PredictRoute:
             answers = await self._scoring.predict(caller, served, records, options, "api")
             reply = _encode(Reply(name, served.version, answers, served.starter))
         except Exception as error:
-            await problem_response(classify(error))(scope, receive, send)
-            return
+            return await answer_problem(error, scope, receive, send)
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
+        return 200
 
     async def _read_body(self, receive: Receive) -> bytes:
         parts, size = [], 0

@@ -1,0 +1,1 @@
+"""One file that holds the whole state, whichever database and storage it came from."""

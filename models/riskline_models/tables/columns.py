@@ -4,6 +4,7 @@ Evidence adds up over chunks, so a file gets the same plan however it is cut. A 
 read in one way only is read that way; the plan decides the cells that can be read in two.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -42,24 +43,16 @@ def survey(column: pl.Series, options: ReadOptions) -> Evidence:
     cells = column.drop_nulls()
     is_plain = cells.str.contains(numbers.PLAIN)
     plain = cells.filter(is_plain)
-    fractions = int(plain.str.contains(".", literal=True).sum())
-    two_way = int(plain.str.contains(numbers.TWO_WAY).sum()) if fractions else 0
-    found = Counter(
-        cells=len(cells),
-        numbers=len(plain),
-        fractions=fractions,
-        plain_point=fractions - two_way,
-        plain_two_way=two_way,
-        compact=0 if fractions else int(_compact_dates(plain).count()),
-    )
+    found = Counter(cells=len(cells), numbers=len(plain))
+    if fractions := int(plain.str.contains(".", literal=True).sum()):
+        two_way = int(plain.str.contains(numbers.TWO_WAY).sum())
+        found.update(fractions=fractions, plain_point=fractions - two_way, plain_two_way=two_way)
+    elif len(plain) and re.match(dates.COMPACT, plain[0]):
+        compact = plain.filter(plain.str.contains(dates.COMPACT))
+        found["compact"] = compact.str.to_date("%Y%m%d", strict=False).count()
     if len(plain) < len(cells):
         found.update(_survey_others(cells.filter(~is_plain), options))
     return found
-
-
-def _compact_dates(cells: pl.Series) -> pl.Series:
-    cells = cells.filter(cells.str.contains(dates.COMPACT))
-    return cells.str.to_date("%Y%m%d", strict=False)
 
 
 def _survey_others(cells: pl.Series, options: ReadOptions) -> dict[str, int]:

@@ -128,9 +128,9 @@ class _Shape:
             number, count = (ragged or self._lone)[0]
             raise TableError(
                 f"Row {number:,} has {count} cell{'s' * int(count > 1)} and the header has "
-                f"{self._least}, so its values "
-                "may be in the wrong columns. Look for a missing cell, a file cut short, or line "
-                f"breaks or {SEPARATORS[self._separator]} in a value without quotes."
+                f"{self._least}, so its values may be in the wrong columns. Look for a missing "
+                f"cell, a file cut short, or line breaks or {SEPARATORS[self._separator]} in a "
+                "value without quotes."
             )
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from riskline_models.errors import LimitError, TableError
 from riskline_models.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 6 << 20
 CHUNK_CELLS = 1_000_000
 
 _ENCODINGS = {"utf_16": "UTF-16", "utf_8": "UTF-8", "cp1252": "Windows-1252"}

@@ -4,7 +4,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import ThreadpoolController
 
@@ -13,7 +12,7 @@ from riskline_models.methods.base import Method
 from riskline_models.methods.columns import fit_columns
 from riskline_models.numeric import Floats, Integers, Mask
 from riskline_models.scorers.base import Chain, Scorer
-from riskline_models.scorers.forest import LARGEST_INPUT, Forest, join_forests
+from riskline_models.scorers.forest import LARGEST_INPUT, Forest, Singles, join_forests
 from riskline_models.scorers.ratios import Ratios
 from riskline_models.splits import assign_folds
 
@@ -108,7 +107,7 @@ class Boosting(BoostingParameters, Method):
         return _fit_ratios(X, *np.array(pairs, dtype=np.int64).T.copy())
 
     def _boost(
-        self, X: Floats, y: Integers, held: Mask, weight: float, rng: np.random.Generator
+        self, X: Singles, y: Integers, held: Mask, weight: float, rng: np.random.Generator
     ) -> Forest:
         rate = self.learning_rate or min(0.5, _TOTAL_RATE / self.rounds)
         validated = min(np.bincount(y[held], minlength=2)) >= _LEAST_VALIDATION_EVENTS
@@ -154,7 +153,7 @@ def _gains(booster: Any) -> Floats:
     return gains
 
 
-def as_fitted(X: Floats) -> NDArray[np.float32]:
+def as_fitted(X: Floats) -> Singles:
     """Round values as the forest scorer does."""
     return np.clip(X, -LARGEST_INPUT, LARGEST_INPUT).astype(np.float32)
 

@@ -69,7 +69,7 @@ class Bagger:
             place_cuts(tree, columns, weights, cut)
         forest = tree.forest
         forest.columns[:] = usable[forest.columns]
-        gains = np.bincount(usable, tree.gains, len(self._columns))
+        gains = np.bincount(usable, tree.gains, len(self._columns)).astype(np.float64)
         unseen = np.flatnonzero(counts[self._judges] == 0)
         return Member(forest, gains, unseen, forest.totals(self.judged[0].take(unseen, axis=0)))
 

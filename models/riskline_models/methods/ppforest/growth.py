@@ -63,15 +63,15 @@ def grow_tree(
     shares = np.zeros((capacity, classes))
     spans = np.zeros((capacity, 3), np.int64)
     order, gains = np.arange(rows, dtype=np.uint32), np.zeros(width)
-    nodes = _grow(
-        *(columns, y, weights, rules, terms, seed),
-        *(children, sources, directions, cuts, shares, spans, order, gains),
-    )
-    values = shares[:nodes, 1:] * (children[:nodes, None] == 0)
+    outputs = children, sources, directions, cuts, shares, spans, order, gains
+    nodes = _grow(columns, y, weights, rules, terms, seed, *outputs)
     forest = Forest(
-        np.zeros(1, np.uint32),
-        *(part[:nodes].copy() for part in (children, sources, directions, cuts)),  # type: ignore[arg-type]
-        values.astype(np.float32),
+        roots=np.zeros(1, np.uint32),
+        children=children[:nodes].copy(),
+        columns=sources[:nodes].copy(),
+        weights=directions[:nodes].copy(),
+        cuts=cuts[:nodes].copy(),
+        values=(shares[:nodes, 1:] * (children[:nodes, None] == 0)).astype(np.float32),
     )
     return Tree(forest, spans[:nodes, :2], order, gains)
 

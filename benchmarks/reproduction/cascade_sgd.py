@@ -33,7 +33,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "3 levels on 70%": {"levels": 3, "sample_share": 0.7, "variance_share": 1},
     "Published: 4 levels on 40%, PCA": {},
 }
-TIMED_SEEDS = range(3)
+TIMED_SEEDS = range(5)
 
 
 class ChainedCascade:

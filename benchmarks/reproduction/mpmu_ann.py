@@ -21,7 +21,7 @@ from riskline_models.catalog import create_estimator
 from riskline_models.methods.mpmu_ann import MPMU
 from riskline_models.numeric import Floats, Integers
 
-SEEDS = range(3)
+SEEDS = range(2)
 PHYSICAL = cs.by_name(
     *("Age_Of_Mother", "weight_before_preg", "wt_before_delivery", "Height_cm", "BMI"),
     *("Hemoglobin", "PCOS", "Age_Father", "Fertility_Treatment", "Miscarrage_History"),
@@ -68,7 +68,8 @@ def tables() -> Iterator[tuple[str, Floats, Integers]]:
             keel = pl.read_csv(data_path(f"keel_{name}"), infer_schema_length=None)
             X = keel.drop("Class", "TT", "SpeakerNumber", strict=False)
             y = keel["Class"] == "positive"
-        yield name, X.cast(pl.Float64).to_numpy(), y.cast(pl.Int64).to_numpy()
+        X = X.cast(pl.Float64).fill_null(0)
+        yield name, X.to_numpy(), y.cast(pl.Int64).to_numpy()
     rng = np.random.default_rng(0)
     yield "pure noise", rng.normal(size=(1000, 22)), (np.arange(1000) < 172).astype(np.int64)
 
@@ -101,7 +102,7 @@ def auc(make: Callable[..., Any], parts: Split, seed: int) -> float:
 def measure(X: Floats, y: Integers, seed: int) -> list[float]:
     forest = partial(RandomForestClassifier, 50)
     # These rows have been through MPMU already, so the estimator must leave them as they are.
-    bare = {"scaling": "none", "coefficient": 0, "upsampling": 0, "row_budget": 200_000}
+    bare = {"scaling": "none", "coefficient": 0, "upsampling": 0, "row_budget": 100_000}
     network = partial(create_estimator, "mpmu_ann", "published", bare)
     splits = protocols(X, y, seed)
     return [

@@ -151,3 +151,11 @@ def test_the_published_variant_sees_only_a_row_s_direction():
     np.testing.assert_allclose(model.predict_proba(3 * X), model.predict_proba(X), atol=1e-12)
     assert roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.75
     assert not model.scorer_.scorer.linear[0, :-1].any()
+
+
+def test_hundreds_of_idle_columns_do_not_drown_the_few_that_matter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 500))
+    y = rng.random(1300) < sigmoid(1.5 * (X[:, 0] - X[:, 1]))
+    model = create_estimator("mpmu_ann").fit(X[:300], y[:300])
+    assert roc_auc_score(y[300:], model.predict_proba(X[300:])[:, 1]) > 0.75

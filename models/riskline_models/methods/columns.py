@@ -115,7 +115,7 @@ class TrainingColumns:
         sample = np.random.default_rng(seed).choice(len(X), min(len(X), _QUANTILE_ROWS), False)
         outputs: list[_Output] = []
         for source in range(X.shape[1]):
-            values = np.clip(X[:, source], -_HUGE, _HUGE)
+            values = X[:, source].copy().clip(-_HUGE, _HUGE)  # Strided, clip has no SIMD loop.
             count = 0 if code_counts is None else int(code_counts[source])
             if values.min() == values.max():
                 continue
@@ -184,6 +184,12 @@ def fit_columns(
     """Return the step and the whole training matrix. `TrainingColumns` describes the options."""
     columns = TrainingColumns(X, y, code_counts, scales, seed=seed, **options)
     return columns.step, columns.take(slice(None))
+
+
+def correlations(X: Floats, y: Integers) -> Floats:
+    """Return each column's absolute correlation with the target; 0 if either is constant."""
+    spreads = np.maximum(X.std(axis=0) * y.std(), 1 / _HUGE)
+    return np.asarray(np.abs((y - y.mean()) @ (X - X[0])) / len(y) / spreads)
 
 
 def _fit_curve(values: Floats, sample: Integers, scaling: Scaling) -> _Curve:

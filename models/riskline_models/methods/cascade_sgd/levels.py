@@ -8,7 +8,7 @@ import numpy as np
 from riskline_models.catalog.cascade_sgd import CascadeSgdParameters
 from riskline_models.methods.cascade_sgd.polynomial import Polynomial, component_count
 from riskline_models.methods.cascade_sgd.sgd import Singles, averaged_sgd, plain_sgd
-from riskline_models.methods.columns import Rows
+from riskline_models.methods.columns import Rows, correlations
 from riskline_models.numeric import Floats, Integers, sigmoid
 from riskline_models.scorers.cascade import Cascade
 
@@ -82,7 +82,7 @@ class Grower:
         self._ranking_rows = self._order[: _RANKING_CELLS // rows.width + 1]
         self._linear = np.arange(rows.width)
         if rows.width > _MOST_LINEAR_TERMS:
-            strengths = _correlations(rows.take(self._ranking_rows), rows.y[self._ranking_rows])
+            strengths = correlations(rows.take(self._ranking_rows), rows.y[self._ranking_rows])
             self._linear = _strongest(strengths, _MOST_LINEAR_TERMS)
         self._paired = np.empty(0, dtype=np.int64)
         """Positions in `_linear`."""
@@ -177,13 +177,8 @@ class Grower:
         tests = scores**2 / (((X * X).T * (risks * (1 - risks))) @ (X * X) + 1)
         strengths = np.sort(tests, axis=1)[:, -3:].mean(axis=1)
         # Where no product stands out, columns that matter alone are the likeliest to interact.
-        strengths += _LONE_WEIGHT * np.sqrt(len(y)) * _correlations(X, y)
+        strengths += _LONE_WEIGHT * np.sqrt(len(y)) * correlations(X, y)
         return candidates[_strongest(strengths, self._params.max_paired)]
-
-
-def _correlations(X: Floats, y: Integers) -> Floats:
-    spreads = np.maximum(X.std(axis=0) * y.std(), 1e-100)
-    return np.asarray(np.abs((y - y.mean()) @ X) / len(y) / spreads)
 
 
 def _strongest(strengths: Floats, count: int) -> Integers:

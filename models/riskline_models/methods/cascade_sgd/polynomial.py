@@ -8,7 +8,7 @@ from riskline_models.methods.cascade_sgd.sgd import Singles
 from riskline_models.numeric import Floats, Integers
 
 # A chunk of the expansion stays in the processor's cache.
-_CHUNK_CELLS = 1 << 18
+_CHUNK_CELLS = 1 << 20
 _LEAST_CHUNK_ROWS = 512
 
 

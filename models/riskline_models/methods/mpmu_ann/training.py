@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskline_models.catalog.mpmu_ann import MpmuAnnParameters
-from riskline_models.methods.columns import Rows
+from riskline_models.methods.columns import Rows, correlations
 from riskline_models.methods.mpmu_ann.backprop import Reals, Shape, descend
-from riskline_models.numeric import Floats, Integers, Mask, logit
+from riskline_models.numeric import Floats, Integers, logit
 from riskline_models.scorers.network import Network
 
 _ROUND_CELLS = 1 << 20
+_SCREENING_CELLS = 1 << 23
 _VALIDATION_ROWS = 8192
 _KEEP_STARTS = 1 << 16
 _AVERAGED_EPOCHS = 2
@@ -68,7 +69,7 @@ def train_networks(
         state[:2] = _initial_weights(shape, base_log_odds, rng)
     rates = np.full(shape.size, params.learning_rate, dtype=np.float32)
     shape.layers(rates)[-1][:-1] *= params.linear_path
-    penalties = _penalties(shape, rows.is_ramp, size) * np.float32(params.prior_strength / size)
+    penalties = _penalties(shape, rows) * np.float32(params.prior_strength / size)
     kept = rng.random(_KEEP_STARTS + batch_size * (shape.first + shape.second)) >= params.dropout
     keep = (kept / (1 - params.dropout)).astype(np.float32)
     averaging = min(1.0, batch_size / size / _AVERAGED_EPOCHS) if params.early_stopping else 1.0
@@ -123,12 +124,26 @@ def _initial_weights(shape: Shape, base_log_odds: float, rng: np.random.Generato
     return weights
 
 
-def _penalties(shape: Shape, is_ramp: Mask, rows: int) -> Reals:
+def _penalties(shape: Shape, rows: Rows) -> Reals:
     """Return each weight's share of the L2 penalty."""
     penalties = np.ones(shape.size, dtype=np.float32)
     first, second, biases, output, linear = shape.layers(penalties)
     second[:] = output[:] = _UPPER_PENALTY
     # On a small table, the ramps' interactions are mostly noise.
-    first[:-1][is_ramp] = np.clip(20_000 / rows, 1, 10)
+    first[:-1][rows.is_ramp] = np.clip(20_000 / len(rows.y), 1, 10)
+    doubts = _doubts(rows)
+    first[:-1] *= doubts[:, None]
+    linear[:-1] *= doubts
     first[-1] = biases[:] = linear[-1] = 0
     return penalties
+
+
+def _doubts(rows: Rows) -> Floats:
+    """Where inputs outnumber events, hold back those that look no better than the best of noise."""
+    crowding = rows.width / max(np.bincount(rows.y, minlength=2).min(), 1)
+    if crowding <= 1:
+        return np.ones(rows.width)
+    sample = np.arange(0, len(rows.y), len(rows.y) * rows.width // _SCREENING_CELLS + 1)
+    tests = len(sample) * correlations(rows.take(sample), rows.y[sample]) ** 2
+    evidence = tests / (2 * np.log(rows.width))
+    return np.asarray(np.clip(evidence, 1 / crowding, 1) ** -3)

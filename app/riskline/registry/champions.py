@@ -6,13 +6,19 @@ from functools import lru_cache, partial
 
 import structlog
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import and_, select
-from sqlalchemy.orm import Session
+from sqlalchemy import select
+from sqlalchemy.orm import Session, load_only
 
 from riskline.context import Context
 from riskline.errors import ConflictError, UnavailableError
 from riskline.registry.tables import ModelRow, Version
-from riskline.registry.versions import get_model, get_version, load_model, no_such_model
+from riskline.registry.versions import (
+    IS_CHAMPION,
+    get_model,
+    get_version,
+    load_model,
+    no_such_model,
+)
 from riskline_models.encoding import Encoder
 from riskline_models.errors import RisklineError
 from riskline_models.model import Model
@@ -94,8 +100,12 @@ class Champions:
         return served
 
     def _reload(self, session: Session) -> None:
-        is_champion = and_(Version.model == ModelRow.name, Version.number == ModelRow.champion)
-        rows = select(ModelRow, Version).join(Version, is_champion).where(~ModelRow.suspended)
+        rows = (
+            select(ModelRow, Version)
+            .join(Version, IS_CHAMPION)
+            .where(~ModelRow.suspended)
+            .options(load_only(ModelRow.aliases), load_only(Version.file, Version.starter))
+        )
         serving, broken = {}, []
         for row, version in session.execute(rows):
             try:
@@ -108,10 +118,6 @@ class Champions:
 
     def _served(self, row: ModelRow, version: Version) -> Served:
         old = self.serving.get(row.name)
-        if old and (old.file, old.version, old.aliases) == (
-            version.file,
-            version.number,
-            row.aliases,
-        ):
-            return old
-        return Served.of(row, version, load_model(self._context, version.file))
+        if old is None or (old.file, old.version) != (version.file, version.number):
+            return Served.of(row, version, load_model(self._context, version.file))
+        return old if old.aliases == row.aliases else Served.of(row, version, old.model)

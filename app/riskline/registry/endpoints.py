@@ -1,6 +1,5 @@
-from functools import partial
-
 from fastapi import Response
+from fastapi.responses import HTMLResponse
 from sqlalchemy import select
 
 from riskline.audit.service import audit
@@ -9,9 +8,23 @@ from riskline.auth.roles import Permission
 from riskline.context import Context
 from riskline.errors import ConflictError
 from riskline.registry import promotion
-from riskline.registry.schemas import ModelView, Promotion, Rollback, VersionSummary, VersionView
+from riskline.registry.changes import change_model
+from riskline.registry.schemas import (
+    ModelChange,
+    ModelView,
+    Promotion,
+    Rollback,
+    VersionSummary,
+    VersionView,
+)
 from riskline.registry.tables import Version
-from riskline.registry.versions import fetch_bundle, get_model, get_version, visible_models
+from riskline.registry.versions import (
+    fetch_bundle,
+    get_model,
+    get_version,
+    load_model,
+    visible_models,
+)
 from riskline.web.routing import AppContext, ModelName, Page, Paging, VersionNumber, create_router
 
 router = create_router("/v1/models", "models")
@@ -20,11 +33,22 @@ router = create_router("/v1/models", "models")
 @router.get("")
 def list_models(caller: AnyKey, context: AppContext, window: Paging) -> Page[ModelView]:
     with context.database.read() as session:
-        return window.page(session, visible_models(caller), partial(ModelView.of, session))
+        rows = window.page(session, visible_models(caller), lambda row: row)
+        return window.of(ModelView.of_all(session, rows.items), rows.total)
 
 
 @router.get("/{name}")
 def read_model(name: ModelName, _: AnyKey, context: AppContext) -> ModelView:
+    return _current_view(context, name)
+
+
+@router.patch("/{name}")
+def update_model(
+    name: ModelName, body: ModelChange, caller: Trainer, context: AppContext
+) -> ModelView:
+    """Set the aliases or, as an admin, require approval or suspend the model."""
+    with context.database.write() as session:
+        change_model(session, caller, name, body)
     return _current_view(context, name)
 
 
@@ -44,6 +68,18 @@ def read_version(
 ) -> VersionView:
     with context.database.read() as session:
         return VersionView.of(get_version(session, name, number))
+
+
+@router.get("/{name}/versions/{number}/card", response_class=HTMLResponse)
+def read_version_card(
+    name: ModelName, number: VersionNumber, _: Reader, context: AppContext
+) -> str:
+    """The version's report as one printable page."""
+    from riskline_models.card.page import render_card
+
+    with context.database.read() as session:
+        file = get_version(session, name, number).file
+    return render_card(load_model(context, file), f"{name}, version {number}")
 
 
 @router.get("/{name}/versions/{number}/bundle", response_class=Response)

@@ -10,7 +10,13 @@ from riskline.context import Context
 from riskline.errors import ConflictError, ForbiddenError, InvalidError
 from riskline.features import Hook
 from riskline.registry.tables import ModelRow, Version
-from riskline.registry.versions import fetch_bundle, get_champion, get_model, get_version
+from riskline.registry.versions import (
+    accepted_names,
+    fetch_bundle,
+    get_champion,
+    get_model,
+    get_version,
+)
 from riskline.snapshots import announce_change
 from riskline_models.schema import Field, Schema
 from riskline_models.spelling import level_codes, level_key, name_key
@@ -124,5 +130,9 @@ def _crown(
         )
     audit(session, caller.name, action, model.name, version=number, was=model.champion, note=note)
     model.champion = number
+    spellings = accepted_names(version)
+    model.aliases = {
+        alias: spellings.get(name_key(field), field) for alias, field in model.aliases.items()
+    }
     promoted.fire(session, version)
     announce_change(session)

@@ -1,17 +1,21 @@
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import pydantic
-from sqlalchemy.orm import Session
+from sqlalchemy import select
+from sqlalchemy.orm import Session, undefer
 
 from riskline.registry.tables import ModelRow, Version
-from riskline.registry.versions import get_champion
+from riskline.registry.versions import IS_CHAMPION, get_champion
 from riskline.web.routing import LARGEST_INTEGER, View
 from riskline_models.model import Cuts
 from riskline_models.recipe import Strict
 from riskline_models.schema import Field
 
 Number = Annotated[int, pydantic.Field(ge=1, le=LARGEST_INTEGER)]
+Approval = Literal["required", "none"]
+_Name = Annotated[str, pydantic.Field(min_length=1, max_length=255)]
 
 
 class Rollback(Strict):
@@ -28,10 +32,23 @@ class Promotion(Rollback):
     """The version to serve."""
 
 
+class ModelChange(Strict):
+    """What is left out stays as it is."""
+
+    approval: Approval | None = None
+    """With `required`, only an admin changes the champion, and gives a note."""
+    suspended: bool | None = None
+    """A suspended model scores nothing."""
+    aliases: dict[_Name, _Name] | None = pydantic.Field(None, max_length=5_000)
+    """Other names under which fields may arrive, each with its field. It replaces the old map."""
+    note: str | None = pydantic.Field(None, max_length=2_000)
+    """Why, for the audit trail."""
+
+
 class ModelView(View):
     name: str
     champion: int | None
-    approval: Literal["required", "none"]
+    approval: Approval
     suspended: bool
     aliases: dict[str, str]
     created_at: datetime
@@ -61,11 +78,23 @@ class ModelView(View):
             }
         return cls.model_validate(view)
 
+    @classmethod
+    def of_all(cls, session: Session, rows: Sequence[ModelRow]) -> list["ModelView"]:
+        champions = (
+            select(Version)
+            .join(ModelRow, IS_CHAMPION)
+            .where(ModelRow.name.in_([row.name for row in rows]))
+            .options(undefer(Version.schema), undefer(Version.example))
+        )
+        _held = session.scalars(champions).all()  # The session then finds each without a query.
+        return [cls.of(session, row) for row in rows]
+
 
 class VersionSummary(View):
     model: str
     version: int = pydantic.Field(validation_alias=pydantic.AliasChoices("version", "number"))
     origin: str
+    parent: int | None
     starter: bool
     contains_training_rows: bool
     auc: float | None

@@ -32,9 +32,15 @@ class Version(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     file: Mapped[str]
     origin: Mapped[str]
-    """`starter`, `trained`, `imported`, or how it was derived from another version."""
+    """`starter`, `trained`, `imported`, `recalibrated` or `recut`."""
+    parent: Mapped[int | None]
+    """The version that it was recalibrated or recut from."""
+    seen_file: Mapped[str | None]
+    """Keyed hashes of the rows that it was fitted on, where those are known."""
     starter: Mapped[bool]
     """Still a shipped model, without local data behind it."""
+    from_starter: Mapped[bool]
+    """Its recipe is a shipped model's, even if it has since been recalibrated."""
     contains_training_rows: Mapped[bool]
     auc: Mapped[float | None]
     created_by: Mapped[str]

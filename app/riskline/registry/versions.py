@@ -4,7 +4,7 @@ import hashlib
 import io
 from dataclasses import dataclass
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, and_, func, select
 from sqlalchemy.orm import Session
 
 from riskline.audit.service import audit
@@ -17,6 +17,10 @@ from riskline.snapshots import announce_change
 from riskline_models.bundle import read_bundle
 from riskline_models.errors import BundleError
 from riskline_models.model import Model
+from riskline_models.schema import Schema
+from riskline_models.spelling import name_key
+
+IS_CHAMPION = and_(Version.model == ModelRow.name, Version.number == ModelRow.champion)
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,14 @@ def ensure_model(session: Session, name: str) -> ModelRow:
 
 
 def register_version(
-    session: Session, actor: str, name: str, bundle: StoredBundle, origin: str
+    session: Session,
+    actor: str,
+    name: str,
+    bundle: StoredBundle,
+    origin: str,
+    *,
+    parent: int | None = None,
+    seen_file: str | None = None,
 ) -> Version:
     ensure_model(session, name)
     model = bundle.model
@@ -65,7 +76,10 @@ def register_version(
         number=(latest or 0) + 1,
         file=bundle.file,
         origin=origin,
+        parent=parent,
+        seen_file=seen_file,
         starter=bool(model.provenance.get("starter")),
+        from_starter="starter" in model.provenance,
         contains_training_rows=bool(model.provenance.get("contains_training_rows")),
         auc=model.report["metrics"]["auc"]["value"],
         created_by=actor,
@@ -80,6 +94,13 @@ def register_version(
     audit(session, actor, "version.created", name, version=version.number, origin=origin)
     announce_change(session)
     return version
+
+
+def accepted_names(version: Version) -> dict[str, str]:
+    """Return the names that a version reads in a record, by their `name_key`."""
+    schema = Schema.model_validate(version.schema)
+    names = [*schema.names, schema.id_column or "id", *filter(None, [schema.as_of_column])]
+    return {name_key(name): name for name in names}
 
 
 def visible_models(caller: Caller) -> Select[ModelRow]:

@@ -112,6 +112,118 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_state")),
     )
     op.create_table(
+        "alerts",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("detail", sa.String(), nullable=False),
+        sa.Column("fields", sa.JSON(), nullable=False),
+        sa.Column("raised_at", sa.DateTime(), nullable=False),
+        sa.Column("resolved_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_alerts_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
+    )
+    op.create_index(
+        op.f("ix_alerts_model_resolved_at"), "alerts", ["model", "resolved_at"], unique=False
+    )
+    op.create_table(
+        "label_counts",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("labels", sa.BigInteger(), nullable=False),
+        sa.Column("events", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_label_counts_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", "version", "day", name=op.f("pk_label_counts")),
+    )
+    op.create_table(
+        "labels",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("tier", sa.Integer(), nullable=False),
+        sa.Column("prediction_id", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("subject_hash", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("probability", sa.Double(), nullable=False),
+        sa.Column("event", sa.Integer(), nullable=False),
+        sa.Column("subgroups", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_labels_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint(
+            "model", "version", "tier", "prediction_id", name=op.f("pk_labels")
+        ),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(op.f("ix_labels_model_subject"), "labels", ["model", "subject"], unique=False)
+    op.create_table(
+        "outcome_feeds",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("horizon", sa.Double(), nullable=True),
+        sa.Column("overdue_after", sa.Double(), nullable=False),
+        sa.Column("complete_from", sa.Double(), nullable=True),
+        sa.Column("complete_through", sa.Double(), nullable=True),
+        sa.Column("received_at", sa.Double(), nullable=True),
+        sa.Column("covers_anonymous", sa.Boolean(), nullable=False),
+        sa.Column("restarted_at", sa.Double(), nullable=False),
+        sa.Column("swept_to", sa.String(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_outcome_feeds_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", name=op.f("pk_outcome_feeds")),
+    )
+    op.create_table(
+        "outcomes",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("anchor", sa.Double(), nullable=False),
+        sa.Column("event", sa.Boolean(), nullable=False),
+        sa.Column("occurred_at", sa.Double(), nullable=True),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_outcomes_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", "subject", "anchor", name=op.f("pk_outcomes")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "stretches",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("is_batch", sa.Boolean(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("records", sa.BigInteger(), nullable=False),
+        sa.Column("counts", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_stretches_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", "version", "id", name=op.f("pk_stretches")),
+    )
+    op.create_table(
+        "tallies",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("predictions", sa.BigInteger(), nullable=False),
+        sa.Column("refused", sa.BigInteger(), nullable=False),
+        sa.Column("probability_sum", sa.Double(), nullable=False),
+        sa.Column("refusals", sa.JSON(), nullable=False),
+        sa.Column("counts", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_tallies_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", "version", "day", name=op.f("pk_tallies")),
+    )
+    op.create_table(
         "versions",
         sa.Column("model", sa.String(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),

@@ -1,0 +1,1 @@
+"""Volume, drift and live performance from aggregates, and the alerts that they raise."""

@@ -1,0 +1,183 @@
+"""Keeping the labels in step with the log, the outcomes and the passing of time."""
+
+import math
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, bindparam, delete, func, select
+from sqlalchemy.orm import Session
+
+from riskline.context import Context
+from riskline.database import insert_many, upsert
+from riskline.outcomes.cases import Report, find_cases
+from riskline.outcomes.policy import DAY, hold_feed, matured_before
+from riskline.outcomes.tables import Feed, Label, LabelCount, Outcome
+from riskline.outcomes.versions import LogReader
+from riskline.predictions.entries import first_id_at
+from riskline.predictions.indexing import index_all
+from riskline.predictions.tables import Prediction
+
+TRIAL = "trial"
+"""The source of records that someone tries out by hand. They never count."""
+TIERS = 16
+SUBJECTS_AT_ONCE = 1_000
+
+Histories = dict[str, list[Any]]
+"""By subject and oldest first, rows of `id`, `at`, `version` and `probability`."""
+Reports = dict[str, dict[float, Report]]
+"""By subject and anchor."""
+
+_LABEL_KEY = ("model", "version", "tier", "prediction_id")
+
+
+def is_served(model: str) -> ColumnElement[bool]:
+    return and_(
+        Prediction.model == model, Prediction.source != TRIAL, Prediction.probability.is_not(None)
+    )
+
+
+def load_histories(
+    session: Session, model: str, record_ids: Collection[str], anonymous: Collection[str]
+) -> Histories:
+    """`anonymous` are the ids of predictions that have no record id."""
+    columns = Prediction.id, Prediction.at, Prediction.version, Prediction.probability
+    histories = defaultdict(list)
+    for key, wanted in ((Prediction.record_id, record_ids), (Prediction.id, anonymous)):
+        if wanted:
+            query = select(*columns, key.label("subject")).where(is_served(model), key.in_(wanted))
+            for row in sorted(map(tuple, session.connection().execute(query))):
+                histories[row[-1]].append(row)
+    return dict(histories)
+
+
+def load_reports(session: Session, model: str, subjects: Collection[str]) -> Reports:
+    query = select(Outcome.subject, *(getattr(Outcome, name) for name in Report._fields))
+    query = query.where(Outcome.model == model, Outcome.subject.in_(subjects))
+    reports: Reports = defaultdict(dict)
+    for subject, *columns in session.connection().execute(query):
+        reports[subject][columns[0]] = Report(*columns)
+    return reports
+
+
+def relabel(session: Session, feed: Feed, histories: Histories, reports: Reports) -> int:
+    """Replace these subjects' labels, and return how many they now have."""
+    horizon = math.inf if feed.horizon is None else feed.horizon * DAY
+    matured, earliest = matured_before(feed), feed.complete_from or -math.inf
+    silence_speaks = feed.horizon is not None and feed.complete_through is not None
+    found: dict[int, dict[str, tuple[Any, ...]]] = defaultdict(dict)
+    for subject, history in histories.items():
+        times = [row[1] for row in history]
+        for first, last, event in find_cases(times, list(reports[subject].values()), horizon):
+            id, at, version, probability, _ = history[first]
+            is_known = event is not None or (
+                silence_speaks and (subject != id or feed.covers_anonymous)
+            )
+            if is_known and earliest <= at <= matured:
+                person = zlib.crc32(subject.encode())
+                row = subject, person, at, times[last], probability, int(bool(event))
+                found[version][id] = (feed.model, version, tier_of(id), id, *row)
+    remove_labels(session, feed, Label.subject.in_(histories))
+    for version, rows in found.items():
+        inputs = select(Prediction.id, Prediction.given, Prediction.as_of)
+        logged = session.connection().execute(inputs.where(Prediction.id.in_(rows))).all()
+        if logged:
+            ids, given, as_of = zip(*logged, strict=True)
+            values = LogReader(session, feed.model, version).subgroup_values(given, as_of)
+            labels = [(*rows[id], own.tobytes()) for id, own in zip(ids, values, strict=True)]
+            insert_many(session, Label, labels)
+            _count(session, feed, [(version, row[6], row[9]) for row in labels], 1)
+    return sum(map(len, found.values()))
+
+
+def tier_of(prediction_id: str) -> int:
+    # A checksum alone is too regular over ids that differ only in their last digits.
+    draw = (zlib.crc32(prediction_id.encode()) * 0x9E3779B97F4A7C15 >> 48) & 0xFFFF
+    return min(16 - draw.bit_length(), TIERS - 1)
+
+
+def remove_labels(session: Session, feed: Feed, which: ColumnElement[bool]) -> None:
+    connection = session.connection()
+    key = [getattr(Label, name) for name in _LABEL_KEY]
+    query = select(*key, Label.at, Label.event).where(Label.model == feed.model, which)
+    if rows := connection.execute(query).all():
+        by_key = delete(Label).where(*(column == bindparam(column.key) for column in key))
+        connection.execute(by_key, [dict(zip(_LABEL_KEY, row, strict=False)) for row in rows])
+        _count(session, feed, [(row.version, row.at, row.event) for row in rows], -1)
+
+
+def _count(
+    session: Session, feed: Feed, labels: Sequence[tuple[int, float, int]], sign: int
+) -> None:
+    totals = Counter((version, int(at // DAY)) for version, at, _ in labels)
+    events = Counter((version, int(at // DAY)) for version, at, event in labels if event)
+    insert = upsert(session, LabelCount)
+    sums = {
+        name: getattr(LabelCount, name) + insert.excluded[name] for name in ("labels", "events")
+    }
+    session.connection().execute(
+        insert.on_conflict_do_update(index_elements=["model", "version", "day"], set_=sums),
+        [
+            {"model": feed.model, "version": version, "day": day}
+            | {"labels": sign * total, "events": sign * events[version, day]}
+            for (version, day), total in totals.items()
+        ],
+    )
+    feed.revision += 1
+
+
+def _unswept(session: Session, feed: Feed, limit: int) -> Sequence[Any]:
+    """Return the next predictions whose labels time or a change of rules may have altered."""
+    through = feed.restarted_at if feed.horizon is None else matured_before(feed)
+    query = select(Prediction.id, Prediction.record_id, Prediction.at).where(
+        is_served(feed.model), Prediction.id > feed.swept_to, Prediction.id < first_id_at(through)
+    )
+    return session.execute(query.order_by(Prediction.id).limit(limit)).all()
+
+
+def is_swept(context: Context, model: str) -> bool:
+    with context.database.read() as session:
+        feed = session.get(Feed, model)
+        return feed is None or not _unswept(session, feed, 1)
+
+
+def sweep_some(context: Context, model: str) -> bool:
+    """Label some predictions that have come of age. Return whether there were any."""
+    if is_swept(context, model):
+        return False
+    with context.database.write() as session:
+        feed = session.get(Feed, model, with_for_update=True)
+        if feed is None or not (rows := _unswept(session, feed, SUBJECTS_AT_ONCE)):
+            return False
+        # Reading a record's history once a case, and not once a prediction, keeps this linear.
+        ends = select(Label.subject, func.max(Label.last_at)).group_by(Label.subject)
+        ends = ends.where(Label.model == model, Label.subject.in_({r[1] or r[0] for r in rows}))
+        labelled_to = dict(session.execute(ends).tuples().all())
+        due = [row for row in rows if row.at > labelled_to.get(row[1] or row[0], -math.inf)]
+        record_ids = {row.record_id for row in due if row.record_id}
+        anonymous = [row.id for row in due if not row.record_id]
+        histories = load_histories(session, model, record_ids, anonymous)
+        relabel(session, feed, histories, load_reports(session, model, histories))
+        feed.swept_to = rows[-1].id
+    return True
+
+
+def sweep_every_model(context: Context) -> bool:
+    with context.database.read() as session:
+        due = [feed.model for feed in session.scalars(select(Feed)) if _unswept(session, feed, 1)]
+    if due:
+        index_all(context)  # The sweep never turns back for a prediction that was still waiting.
+    return any([sweep_some(context, model) for model in due])  # noqa: C419  Each gets its turn.
+
+
+def settle(context: Context, model: str) -> None:
+    """Bring a model's labels up to date with everything sent so far."""
+    index_all(context)
+    while sweep_some(context, model):
+        pass
+
+
+def forget(session: Session, model: str, subjects: Collection[str]) -> None:
+    remove_labels(session, hold_feed(session, model), Label.subject.in_(subjects))
+    session.execute(delete(Outcome).where(Outcome.model == model, Outcome.subject.in_(subjects)))

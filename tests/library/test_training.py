@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,11 @@ from riskline_models.bundle import read_bundle, write_bundle
 from riskline_models.errors import RecipeError, TrainingError
 from riskline_models.numeric import sigmoid
 from riskline_models.recipe import BandRules, CutRule, Recipe
+from riskline_models.scorers.base import Scorer
 from riskline_models.training.calibration import fit_blend, fit_calibrator
 from riskline_models.training.folds import plan_folds
 from riskline_models.training.pipeline import rival_probabilities, train
+from riskline_models.training.refit import calibrate_refit
 from riskline_models.training.revise import recalibrate, recut, validate
 from tests.library.simulated import score, table
 
@@ -264,3 +267,26 @@ def test_blend_weights_stay_equal_on_few_rows_and_drop_noise_on_many():
     np.testing.assert_allclose(fit_blend(scores[:30, :2], y[:30]), 0.5, atol=0.15)
     np.testing.assert_allclose(fit_blend(scores, y), [0.5, 0.5, 0], atol=0.05)
     assert fit_blend(scores, y)[2] == 0
+
+
+@dataclass(frozen=True)
+class Weighted(Scorer):
+    weights: tuple
+    offset: float = 0.0
+
+    def log_odds(self, X):
+        return X @ self.weights + self.offset
+
+    def validate(self, width):
+        pass
+
+
+def test_a_refit_at_another_level_is_moved_back_and_a_failed_one_is_doubted():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2_000, 2))
+    y = (random.random(len(X)) < sigmoid(2 * X[:, 0] - 1)).astype(np.int64)
+    raised = Weighted((2.0, 0.0), offset=3.0)
+    calibrator, doubt = calibrate_refit(raised, 2 * X[:, 0], X, y, 0.0)
+    assert calibrator.probabilities(raised.log_odds(X)).mean() == pytest.approx(y.mean(), abs=0.002)
+    assert doubt is None
+    assert "worse than the fits" in calibrate_refit(Weighted((1.0, 1.0)), 2 * X[:, 0], X, y, 0.0)[1]

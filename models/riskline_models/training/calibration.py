@@ -28,11 +28,10 @@ class _Line(NamedTuple):
     log_evidence: float
 
 
-def fit_calibrator(raw: Floats, y: Integers, shift: float = 0.0) -> Calibrator:
+def fit_calibrator(raw: Floats, y: Integers) -> Calibrator:
     """Fit a rising line through a few knots to scores that were not fitted on their own rows.
 
-    The line bends only as far as the rows support, and on noise it is nearly flat. `shift` is
-    added to the calibrated log-odds.
+    The line bends only as far as the rows support, and on noise it is nearly flat.
     """
     knots = _knots(raw, y)
     count = len(knots) - 1
@@ -49,7 +48,7 @@ def fit_calibrator(raw: Floats, y: Integers, shift: float = 0.0) -> Calibrator:
     ]
     merits = [line.log_evidence - _BEND_COST * place for place, line in enumerate(lines)]
     intercept, slopes, _ = lines[int(np.argmax(merits))]
-    heights = intercept + shift + np.cumsum([0.0, *(slopes * np.diff(knots))])
+    heights = intercept + np.cumsum([0.0, *(slopes * np.diff(knots))])
     # No row vouches for a score beyond the ends, so the line gets no steeper there.
     below, above = np.minimum(slopes[[0, -1]], min(1.0, float(np.ptp(heights))))
     return Calibrator(

@@ -5,12 +5,14 @@ One method alone is a contest with one candidate, so `auto` adds no second cross
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+import sklearn  # noqa: F401  It loads the native thread pools that are limited below.
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from riskline_models.errors import TrainingError
 from riskline_models.evaluation.metrics import METRICS
@@ -29,6 +31,13 @@ STOPPED = (
     "give another model."
 )
 _FIGURES = ("auc", "brier", "log_loss")
+_THREAD_POOLS = ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Keep native libraries' sums in one order, and so the model the same, on any machine."""
+    limit: AbstractContextManager[Any] = _THREAD_POOLS.limit(limits=1)
+    return limit
 
 
 class Preparation(Protocol):
@@ -202,7 +211,7 @@ class Contest:
             return
         self.progress(start, stage)
         pool = Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)
-        with threadpool_limits(1):
+        with one_thread():
             for done, result in enumerate(pool(tasks), start=1):
                 self.progress(start + (end - start) * done / len(tasks), stage)
                 yield result
@@ -218,10 +227,9 @@ class Winner:
     fits: list[Fitted]
 
 
-# One thread for each task keeps sums in one order, and so the model the same, on any machine.
 def _prepare(prepare: Preparer, rows: Rows, training: Integers | None) -> Any:
     own = rows.take(training)
-    with threadpool_limits(1):
+    with one_thread():
         return prepare(own.values, own.y, groups=own.groups)
 
 
@@ -240,7 +248,7 @@ def _fit(
     if time.time() > deadline:
         return STOPPED
     own = rows.take(training)
-    with threadpool_limits(1):
+    with one_thread():
         own = Rows(preparation.fill(own.values), own.y, own.groups)
         try:
             fit = candidate.fit(own.values, own.y, own.groups, preparation.shared, seed, keep)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from riskline_models.evaluation.cuts import choose_cuts
 from riskline_models.evaluation.points import operating_points
@@ -23,10 +22,11 @@ from riskline_models.preparation.cases import Cases, prepare
 from riskline_models.preparation.gaps import fit_gaps
 from riskline_models.recipe import Recipe
 from riskline_models.spelling import name_key
-from riskline_models.training.calibration import fit_calibrator, prior_shift
+from riskline_models.training.calibration import prior_shift
 from riskline_models.training.candidates import Candidate, choose_lineup
-from riskline_models.training.contest import STOPPED, Contest, Progress, Rows, Winner
+from riskline_models.training.contest import STOPPED, Contest, Progress, Rows, Winner, one_thread
 from riskline_models.training.folds import Folds, plan_folds, take
+from riskline_models.training.refit import calibrate_refit
 from riskline_models.training.reliance import with_reliance
 from riskline_models.training.verdict import allow_for_folds, with_verdict
 
@@ -56,7 +56,7 @@ def train(
     """Train a model. `progress` gets the share done and the stage; `n_jobs` is joblib's."""
     tell = progress or (lambda share, stage: None)
     tell(0.0, "checking the table")
-    with threadpool_limits(1):
+    with one_thread():
         cases = prepare(frame, recipe)
         folds = plan_folds(cases.y, cases.groups, cases.times, recipe.seed)
         contest = _contest(cases, folds, n_jobs)
@@ -78,7 +78,7 @@ def rival_probabilities(trained: Trained, recipe: Recipe, *, n_jobs: int = -1) -
     The rival chooses its own columns and method. Rows, outcome and prevalence are `trained`'s.
     """
     cases = trained.cases
-    with threadpool_limits(1):
+    with one_thread():
         rival = prepare(cases.frame, _as_rival(recipe, cases))
         rival = dataclasses.replace(rival, groups=cases.groups)
         contest = _contest(rival, trained.folds, n_jobs)
@@ -136,11 +136,12 @@ def _assemble(cases: Cases, contest: Contest, winner: Winner) -> Trained:
         weights = np.where(y, prevalence / rate, (1 - prevalence) / (1 - rate))
     points = operating_points(Sample(y, probabilities, groups, weights))
     schema = with_reliance(winner.preparation.schema, winner.scorer, cases.values, recipe.seed)
-    shift = prior_shift(cases.y, prevalence)
+    scored, shift = contest.rows.take(folds.scored), prior_shift(cases.y, prevalence)
+    calibrator, doubt = calibrate_refit(winner.scorer, winner.raw, scored.values, scored.y, shift)
     model = Model(
         schema=schema,
         scorer=winner.scorer,
-        calibrator=fit_calibrator(winner.raw, cases.y[folds.scored], shift),
+        calibrator=calibrator,
         cuts=choose_cuts(points, recipe.threshold, recipe.bands),
         background=synthesise(cases.values, schema, recipe.seed),
         recipe=recipe.model_dump(mode="json"),
@@ -165,7 +166,8 @@ def _assemble(cases: Cases, contest: Contest, winner: Winner) -> Trained:
     report["metrics"] = allow_for_folds(report["metrics"], folds.overlap)
     report = with_cuts(report, model.cuts) | _account(cases, contest, winner)
     stopped = [STOPPED] if STOPPED in contest.left_out.values() else []
-    model = dataclasses.replace(model, report=with_verdict(report, [*stopped, *cases.warnings]))
+    report = with_verdict(report, [*stopped, *cases.warnings], doubt)
+    model = dataclasses.replace(model, report=report)
     return Trained(model, cases, folds, held_out, probabilities, weights)
 
 

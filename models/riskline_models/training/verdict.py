@@ -32,8 +32,10 @@ def allow_for_folds(metrics: dict[str, Any], overlap: float) -> dict[str, Any]:
     return metrics | {name: widen(metrics[name]) for name in _RANKING_METRICS}
 
 
-def with_verdict(report: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
-    """Add `sound`, and `warnings` with the gravest first."""
+def with_verdict(
+    report: dict[str, Any], warnings: Sequence[str], doubt: str | None = None
+) -> dict[str, Any]:
+    """Add `sound`, and `warnings` with the gravest first. `doubt` also makes it unsound."""
     auc, dominant = report["metrics"]["auc"], report["dominant"]
     if auc["value"] is None:
         doubt = "The model cannot be judged, because the rows all have one outcome."
@@ -47,8 +49,6 @@ def with_verdict(report: dict[str, Any], warnings: Sequence[str]) -> dict[str, A
             f"An AUC of {auc['value']:.3f} is too good to be true for most risks. Check that every "
             "column is known at the time of prediction."
         )
-    else:
-        doubt = None
     first = [doubt] if doubt else []
     if dominant and beats_chance(auc):
         first.append(dominance_question(dominant["field"], dominant["reliance"]))

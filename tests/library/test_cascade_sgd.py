@@ -88,6 +88,14 @@ def test_plain_sgd_takes_scikit_learn_s_steps_and_stops_when_it_does():
     np.testing.assert_allclose(descend(plain_sgd, X, y, 0.01, 100), expected, atol=1e-4)
 
 
+def test_plain_sgd_settles_on_a_short_sample():
+    X, y, _ = table(120)
+    X = maxabs_scale(X)
+    weights = descend(plain_sgd, X, y, 1e-4, 10)
+    reference = LogisticRegression(C=1 / (1e-4 * len(y))).fit(X, y).predict_proba(X)[:, 1]
+    assert np.abs(sigmoid(X @ weights[:-1] + weights[-1]) - reference).mean() < 0.05
+
+
 def test_averaged_sgd_reaches_the_optimum_whatever_the_components_scales():
     X, y, _ = table(5000)
     X = X * [0.1, 1, 10, 100]

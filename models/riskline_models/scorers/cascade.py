@@ -32,7 +32,7 @@ class Cascade(Scorer, kind="cascade"):
     passes: Passes
 
     def log_odds(self, X: Floats) -> Floats:
-        return self._run(X)[-1]
+        return self._run(X)[-1, :]
 
     def passed_on(self, X: Floats) -> Floats:
         """Return what each level passes on, of shape (levels, rows)."""

@@ -57,7 +57,7 @@ class CascadeSgdClassifier(CascadeSgdParameters, Method):
         return balance(rows, self.rows_per_class, self.random_state)
 
     def diagnostics(self) -> dict[str, Any]:
-        losses = self.validation_losses_ or [None] * len(self.levels_)
+        losses: list[Any] = self.validation_losses_ or [None] * len(self.levels_)
         table = {
             "title": "Levels of the cascade",
             "columns": ["Level", "Rows", "Terms", "Components", "L2 penalty", "Validation loss"],

@@ -9,6 +9,7 @@ Singles = NDArray[np.float32]
 
 _TOLERANCE = 1e-3
 _PATIENCE = 5
+_LEAST_PLAIN_ROWS = 10_000
 _AVERAGE_EVERY = 16
 _AVERAGED_STEPS = 100_000
 _LEAST_AVERAGED_EPOCHS = 3
@@ -21,6 +22,10 @@ def plain_sgd(features: Singles, y: Singles, offsets: Singles, alpha: float, epo
 
     The step sizes and the stopping rule are those of scikit-learn's SGDClassifier.
     """
+    # Steps shrink as 1 / (alpha * count). A short sample would stop while they are still wild.
+    if (copies := int(min(1 / alpha, _LEAST_PLAIN_ROWS)) // len(y)) > 1:
+        features = np.tile(features, (copies, 1))
+        y, offsets = np.tile(y, copies), np.tile(offsets, copies)
     weights, total, penalties = _start(features, alpha)
     gains = np.full_like(weights, 1 / alpha)
     steps, best, stalled = alpha**-0.75, np.inf, 0

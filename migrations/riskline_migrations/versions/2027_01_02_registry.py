@@ -35,6 +35,27 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_datasets_file"), "datasets", ["file"], unique=False)
     op.create_table(
+        "idempotent_attempts",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("lease", sa.String(), nullable=False),
+        sa.Column("lease_until", sa.DateTime(), nullable=True),
+        sa.Column("query_hash", sa.String(), nullable=False),
+        sa.Column("body_hash", sa.String(), nullable=True),
+        sa.Column("receipt", sa.JSON(), nullable=True),
+        sa.Column("status", sa.Integer(), nullable=True),
+        sa.Column("headers", sa.JSON(), nullable=True),
+        sa.Column("answer", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_idempotent_attempts")),
+    )
+    op.create_index(
+        op.f("ix_idempotent_attempts_created_at"),
+        "idempotent_attempts",
+        ["created_at"],
+        unique=False,
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
@@ -66,6 +87,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("role", sa.String(), nullable=False),
         sa.Column("models", sa.JSON(), nullable=True),
+        sa.Column("requests_per_minute", sa.Integer(), nullable=True),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("expires_at", sa.DateTime(), nullable=True),
@@ -223,6 +245,24 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("model", "version", "day", name=op.f("pk_tallies")),
     )
+    op.create_table(
+        "validations",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("source", sa.JSON(), nullable=False),
+        sa.Column("rows", sa.Integer(), nullable=False),
+        sa.Column("seen_rows", sa.Integer(), nullable=True),
+        sa.Column("auc", sa.Double(), nullable=True),
+        sa.Column("created_by", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("report", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_validations_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_validations")),
+    )
+    op.create_index(op.f("ix_validations_model"), "validations", ["model"], unique=False)
     op.create_table(
         "versions",
         sa.Column("model", sa.String(), nullable=False),

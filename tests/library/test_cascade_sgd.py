@@ -76,8 +76,10 @@ def test_a_level_s_components_are_scikit_learn_s():
     X = np.random.default_rng(0).gamma([1, 2, 5, 20], size=(20_000, 4))
     polynomial = Polynomial(np.zeros(4), 1 / X.max(axis=0), np.arange(4))
     inputs = X.T.astype(np.float32)
-    components = polynomial.project(inputs, polynomial.principal_axes(inputs, 0.95)[0])
-    expected = PCA(0.95).fit_transform(expand(maxabs_scale(X)))
+    counts = np.repeat([1, 2, 4], [15_000, 4000, 1000])
+    components = polynomial.project(inputs, polynomial.principal_axes(inputs, counts, 0.95)[0])
+    terms = expand(maxabs_scale(X))
+    expected = PCA(0.95).fit(np.repeat(terms, counts, axis=0)).transform(terms)
     np.testing.assert_allclose(np.abs(components[:, :-1]), np.abs(expected), atol=1e-3)
 
 

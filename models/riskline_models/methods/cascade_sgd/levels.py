@@ -100,14 +100,20 @@ class Grower:
         if earlier == params.linear_levels:
             self._paired = self._choose_paired()
         paired = np.append(self._paired, width + np.arange(0 if self.next_is_linear else earlier))
-        sample = self._sample(_MOST_CELLS // (2 * (width + earlier) + len(paired) ** 2 // 2))
+        sample, counts = self._sample(
+            _MOST_CELLS // (2 * (width + earlier) + len(paired) ** 2 // 2)
+        )
         inputs, offsets = self.inputs(self._rows.subset(sample))
         polynomial = Polynomial(*self._scaling(inputs), paired)
         basis = kept = None
         if variance_share < 1:
-            basis, kept = polynomial.principal_axes(inputs[:, : params.pca_rows], variance_share)
-        y = self._rows.y[sample].astype(np.float32)
-        return Draft(params, polynomial, basis, kept, polynomial.project(inputs, basis), y, offsets)
+            head = slice(params.pca_rows)
+            basis, kept = polynomial.principal_axes(inputs[:, head], counts[head], variance_share)
+        features, y = polynomial.project(inputs, basis), self._rows.y[sample].astype(np.float32)
+        if counts[-1] > 1:  # A row drawn twice has been expanded once.
+            draws = self._rng.permutation(np.repeat(np.arange(len(sample)), counts))
+            features, y, offsets = features.take(draws, axis=0), y[draws], offsets[draws]
+        return Draft(params, polynomial, basis, kept, features, y, offsets)
 
     def add(self, draft: Draft, setting: Setting, weights: Floats) -> None:
         of_terms = weights if draft.basis is None else draft.basis @ weights
@@ -143,15 +149,19 @@ class Grower:
                 chunk[width:] = cascade.passed_on(X)
         return inputs, inputs[-1].copy() if self._next_corrects else np.zeros(count, np.float32)
 
-    def _sample(self, most: int) -> Integers:
-        """Return the next level's rows, in random order."""
+    def _sample(self, most: int) -> tuple[Integers, Integers]:
+        """Return the next level's rows, in random order, and their ascending counts of draws."""
         params, count = self._params, len(self._order)
         if params.sampling == "bootstrap":
-            size = max(2, round(params.sample_share * count))
-            return self._rng.integers(count, size=min(size, most))
+            size = min(most, max(2, round(params.sample_share * count)))
+            counts = np.bincount(self._rng.integers(count, size=size)).astype(np.int16)
+            drawn = np.argsort(counts, kind="stable")[-np.count_nonzero(counts) :]
+            return self._order[drawn], counts[drawn]
         if params.sampling == "disjoint":
-            return self._order[len(self.levels) % count :: params.levels][:most]
-        return self._rng.permutation(count)[:most]
+            rows = self._order[len(self.levels) % count :: params.levels][:most]
+        else:
+            rows = self._rng.permutation(count)[:most]
+        return rows, np.ones(len(rows), dtype=np.int16)
 
     def _scaling(self, inputs: Singles) -> tuple[Floats, Floats]:
         if self._params.scaling == "max_abs":

@@ -22,12 +22,19 @@ class Polynomial:
         self.centre, self.factor, self.paired = centre, factor, paired
         self.size = len(centre) + len(paired) * (len(paired) + 1) // 2 + 1
 
-    def principal_axes(self, inputs: Singles, share: float) -> tuple[Floats, Floats]:
-        """Return the map from terms to components and then 1, and the variance kept up to each."""
+    def principal_axes(
+        self, inputs: Singles, counts: Integers, share: float
+    ) -> tuple[Floats, Floats]:
+        """Return the map from terms to components and then 1, and the variance kept up to each.
+
+        `counts`, which ascend, are how many times each row was drawn.
+        """
         products = np.zeros((self.size, self.size))
-        for _, terms in self._expand(inputs):
-            products += terms @ terms.T
-        products /= inputs.shape[1]
+        for count in range(1, counts[-1] + 1):
+            start, end = np.searchsorted(counts, [count, count + 1])
+            for _, terms in self._expand(inputs[:, start:end]):
+                products += count * (terms @ terms.T)
+        products /= counts.sum()
         means = products[-1, :-1]
         variances, axes = np.linalg.eigh(products[:-1, :-1] - np.outer(means, means))
         variances = np.maximum(variances[::-1], 1e-30)

@@ -1,5 +1,6 @@
 """Where datasets, bundles and batch files are kept: a folder, or an S3-compatible bucket."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -77,6 +78,8 @@ class LocalStorage:
 
     def _existing(self, key: str) -> Path:
         if not (path := self._root / key).is_file():
+            if not self._root.is_dir():  # A volume that is not mounted is an outage.
+                raise FileNotFoundError(errno.ENOENT, "The storage folder is missing")
             raise _missing(key)
         return path
 

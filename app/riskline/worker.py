@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 
 import structlog
 
@@ -27,9 +28,12 @@ def run_worker(context: Context, stop: threading.Event) -> None:
     chores = [*WORKER_CHORES, *(Chore(slot.run_next_job, _POLL_SECONDS) for slot in slots)]
     threads = [chore.start(context, stop) for chore in chores]
     log.info("worker_started")
+    while not stop.is_set():  # A signal that another thread receives would not end a `join`.
+        time.sleep(_POLL_SECONDS)
     for thread in threads:
         thread.join()
     children.close()
+    context.scratch.clear_abandoned()
     context.close()
 
 

@@ -21,6 +21,13 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_audit_entries_model"), "audit_entries", ["model"], unique=False)
     op.create_table(
+        "cds_tokens",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_cds_tokens")),
+    )
+    op.create_index(op.f("ix_cds_tokens_expires_at"), "cds_tokens", ["expires_at"], unique=False)
+    op.create_table(
         "datasets",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=True),
@@ -150,6 +157,39 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_alerts_model_resolved_at"), "alerts", ["model", "resolved_at"], unique=False
+    )
+    op.create_table(
+        "cds_feedback",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("prediction_id", sa.String(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=True),
+        sa.Column("comment", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_cds_feedback_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint(
+            "model", "prediction_id", "at", "outcome", name=op.f("pk_cds_feedback")
+        ),
+    )
+    op.create_table(
+        "cds_services",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_cds_services_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", name=op.f("pk_cds_services")),
+    )
+    op.create_table(
+        "fhir_mappings",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("mapping", sa.JSON(), nullable=False),
+        sa.Column("scales", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_fhir_mappings_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", name=op.f("pk_fhir_mappings")),
     )
     op.create_table(
         "label_counts",

@@ -257,6 +257,64 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "schedules",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("policy", sa.JSON(), nullable=False),
+        sa.Column("models", sa.JSON(), nullable=True),
+        sa.Column("next_run", sa.DateTime(), nullable=True),
+        sa.Column("alerts_due", sa.DateTime(), nullable=True),
+        sa.Column("revision", sa.String(), nullable=False),
+        sa.Column("last", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_schedules_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", name=op.f("pk_schedules")),
+    )
+    op.create_table(
+        "shadow_backlog",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("first", sa.String(), nullable=False),
+        sa.Column("last", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("served_by", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_shadow_backlog_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_shadow_backlog")),
+    )
+    op.create_index(op.f("ix_shadow_backlog_first"), "shadow_backlog", ["first"], unique=False)
+    op.create_table(
+        "shadow_scores",
+        sa.Column("prediction_id", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("probability", sa.Double(), nullable=True),
+        sa.Column("served", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["prediction_id"],
+            ["predictions.id"],
+            name=op.f("fk_shadow_scores_prediction_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("prediction_id", "version", name=op.f("pk_shadow_scores")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(
+        op.f("ix_shadow_scores_model_version"), "shadow_scores", ["model", "version"], unique=False
+    )
+    op.create_table(
+        "shadows",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=False),
+        sa.Column("stopped_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_shadows_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model", "version", name=op.f("pk_shadows")),
+    )
+    op.create_table(
         "stretches",
         sa.Column("model", sa.String(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),

@@ -37,6 +37,10 @@ class ConflictError(RisklineError):
 class BusyError(RisklineError):
     """Too much at once; a later retry may succeed."""
 
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
 
 class UnavailableError(RisklineError):
     """A part that the request needs is not working."""

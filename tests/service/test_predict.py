@@ -134,7 +134,7 @@ def test_every_bad_record_is_listed_or_skipped(server, model):
         (b"", 400),
         (b"{'single': 1}", 400),
         (b'{"records": "\xff"}', 400),
-        (b"[" * 100_000, 400),
+        (b"[" * 100_000, 413),
         (b'{"records": []}', 422),
         (b'{"records": [1]}', 422),
         (b'{"records": [{}], "verison": 2}', 422),

@@ -8,9 +8,10 @@ from fastapi.security import HTTPBearer
 
 from riskline.auth.roles import Caller, Permission
 from riskline.auth.service import Keyring
-from riskline.web.routing import context_of
+from riskline.web.routing import Guard, context_of
 
 _BEARER = HTTPBearer(auto_error=False, scheme_name="key")
+_CALLER = "riskline.caller"
 
 
 def presented_key(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
@@ -22,18 +23,25 @@ def presented_key(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b""
 
 
-def _allowed_to(permission: Permission) -> Any:
-    async def authorise(request: Request, _documented: Annotated[Any, Security(_BEARER)]) -> Caller:
-        keyring = context_of(request).service(Keyring)
-        caller = await keyring.authenticate(presented_key(request.scope["headers"]))
-        caller.require(permission, request.path_params.get("name"))
+class _AllowedTo(Guard):
+    def __init__(self, permission: Permission) -> None:
+        self._permission = permission
+
+    async def admit(self, request: Request) -> Caller:
+        caller: Caller | None = request.scope.get(_CALLER)
+        if caller is None:  # A request counts once against its key's rate.
+            secret = presented_key(request.scope["headers"])
+            caller = await context_of(request).service(Keyring).authenticate(secret, request.client)
+            request.scope[_CALLER] = caller
+        caller.require(self._permission, request.path_params.get("name"))
         return caller
 
-    return Depends(authorise)
+    async def __call__(self, request: Request, _: Annotated[Any, Security(_BEARER)]) -> Caller:
+        return await self.admit(request)
 
 
-AnyKey = Annotated[Caller, _allowed_to(Permission.DESCRIBE)]
-Reader = Annotated[Caller, _allowed_to(Permission.READ)]
-Scorer = Annotated[Caller, _allowed_to(Permission.SCORE)]
-Trainer = Annotated[Caller, _allowed_to(Permission.TRAIN)]
-Admin = Annotated[Caller, _allowed_to(Permission.ADMINISTER)]
+AnyKey = Annotated[Caller, Depends(_AllowedTo(Permission.DESCRIBE))]
+Reader = Annotated[Caller, Depends(_AllowedTo(Permission.READ))]
+Scorer = Annotated[Caller, Depends(_AllowedTo(Permission.SCORE))]
+Trainer = Annotated[Caller, Depends(_AllowedTo(Permission.TRAIN))]
+Admin = Annotated[Caller, Depends(_AllowedTo(Permission.ADMINISTER))]

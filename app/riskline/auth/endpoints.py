@@ -1,46 +1,23 @@
-from datetime import datetime
 from typing import Annotated
 
-from pydantic import Field
+from fastapi import Query
 from sqlalchemy import select
 
+from riskline.auth import service
 from riskline.auth.access import Admin
-from riskline.auth.roles import Role
-from riskline.auth.service import create_key, revoke_key
+from riskline.auth.schemas import CreatedKey, KeyLimits, KeyView, NewKey, Rotation
 from riskline.auth.tables import Key
-from riskline.web.routing import MODEL_NAME_PATTERN, AppContext, Page, Paging, View, create_router
-from riskline_models.recipe import Strict
+from riskline.web.routing import AppContext, Page, Paging, create_router
 
 router = create_router("/v1/keys", "keys")
 
-
-class NewKey(Strict):
-    name: str = Field(min_length=1, max_length=100)
-    role: Role
-    models: list[Annotated[str, Field(pattern=MODEL_NAME_PATTERN)]] | None = None
-    """Limit the key to these models."""
-    expires_at: datetime | None = None
-
-
-class KeyView(View):
-    id: str
-    name: str
-    role: Role
-    models: list[str] | None
-    created_at: datetime
-    expires_at: datetime | None
-    revoked_at: datetime | None
-
-
-class CreatedKey(KeyView):
-    key: str = Field(description="Shown this once.")
+Force = Annotated[bool, Query(description="Go ahead although no other admin key lasts as long.")]
 
 
 @router.post("", status_code=201)
 def add_key(body: NewKey, caller: Admin, context: AppContext) -> CreatedKey:
     with context.database.write() as session:
-        key, secret = create_key(session, caller.name, **dict(body))
-    return CreatedKey(**dict(KeyView.model_validate(key)), key=secret)
+        return CreatedKey.of(*service.create_key(session, caller.name, **dict(body)))
 
 
 @router.get("")
@@ -49,8 +26,36 @@ def list_keys(_: Admin, context: AppContext, window: Paging) -> Page[KeyView]:
         return window.page(session, select(Key).order_by(Key.created_at), KeyView.model_validate)
 
 
-@router.delete("/{key_id}", status_code=204)
-def delete_key(key_id: str, caller: Admin, context: AppContext) -> None:
+@router.patch("/{key_id}")
+def change_key(
+    key_id: str, body: KeyLimits, caller: Admin, context: AppContext, force: Force = False
+) -> KeyView:
+    """Set a key's expiry or rate. Null lifts one."""
+    changes = body.model_dump(exclude_unset=True)
     with context.database.write() as session:
-        revoke_key(session, caller.name, key_id)
+        key = service.change_key(session, caller.name, key_id, changes, force=force)
+    context.snapshots.refresh()
+    return KeyView.model_validate(key)
+
+
+@router.post("/{key_id}/rotate", status_code=201)
+def rotate_key(
+    key_id: str,
+    caller: Admin,
+    context: AppContext,
+    body: Rotation | None = None,
+    force: Force = False,
+) -> CreatedKey:
+    """Issue a successor with the same name and rights. The old key works on for a while."""
+    rotation = dict(body or Rotation())
+    with context.database.write() as session:
+        created = service.rotate_key(session, caller.name, key_id, **rotation, force=force)
+    context.snapshots.refresh()
+    return CreatedKey.of(*created)
+
+
+@router.delete("/{key_id}", status_code=204)
+def revoke_key(key_id: str, caller: Admin, context: AppContext, force: Force = False) -> None:
+    with context.database.write() as session:
+        service.revoke_key(session, caller.name, key_id, force=force)
     context.snapshots.refresh()

@@ -39,6 +39,7 @@ class Caller:
     models: frozenset[str] | None = None
     key_id: str = ""
     expires: float = math.inf
+    requests_per_minute: int | None = None
 
     def may(self, permission: Permission) -> bool:
         return permission in _GRANTS[self.role]
@@ -57,3 +58,5 @@ class Caller:
 
 SERVICE = Caller("riskline", Role.TRAINER)
 """The service acting by itself. It is no admin: what needs approval still waits for a person."""
+COMMAND_LINE = "command line"
+"""The audit trail's name for whoever runs a command on the server."""

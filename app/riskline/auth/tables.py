@@ -13,6 +13,7 @@ class Key(Base):
     name: Mapped[str]
     role: Mapped[str]
     models: Mapped[list[Any] | None]
+    requests_per_minute: Mapped[int | None]
     digest: Mapped[bytes] = mapped_column(unique=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
     expires_at: Mapped[datetime | None]

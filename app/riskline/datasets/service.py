@@ -1,9 +1,8 @@
-"""Storing uploaded tables as Parquet under their hash, and reading them back.
+"""Storing uploaded tables as Parquet, and reading them back.
 
 polars is imported where it is used: an API process that only scores never loads it.
 """
 
-import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,45 +12,53 @@ from sqlalchemy.orm import Session
 from riskline.audit.service import audit
 from riskline.auth.roles import Caller
 from riskline.context import Context
+from riskline.database import new_id
+from riskline.datasets.apart import SMALL_BYTES, run_apart
 from riskline.datasets.tables import Dataset
 from riskline.errors import NotFoundError
+from riskline_models.errors import LimitError
 from riskline_models.tables import ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
 
+_READ_OPTIONS = set(ReadOptions.model_fields)
+
 
 def add_dataset(
     context: Context, caller: Caller, file: Path, options: ReadOptions, name: str | None = None
 ) -> Dataset:
-    from riskline_models.tables.reading import read_table
+    from riskline.datasets.files import convert
 
-    table = read_table(file, options, max_bytes=context.settings.max_upload_bytes)
-    return store_frame(context, caller, table.frame, table.notes, name)
+    limit, given = context.settings.max_upload_bytes, options.model_dump(include=_READ_OPTIONS)
+    with context.scratch() as scratch:
+        out = scratch / "table"
+        try:  # Only reading tells what a small file unpacks to.
+            facts = convert(str(file), given, min(limit, SMALL_BYTES), str(out))
+        except LimitError:
+            facts = None
+        facts = facts or run_apart(context, convert, str(file), given, limit, str(out))
+        return _register(context, caller, out, Dataset(name=name, **facts))
 
 
 def store_frame(
     context: Context, caller: Caller, frame: "pl.DataFrame", notes: list[str], name: str | None
 ) -> Dataset:
-    from riskline_models.preparation.columns import profile
+    from riskline.datasets.files import write_frame
 
-    dataset = Dataset(
-        name=name,
-        rows=frame.height,
-        columns=profile(frame),
-        notes=notes,
-        models=None if caller.models is None else sorted(caller.models),
-        created_by=caller.name,
-    )
     with context.scratch() as scratch:
-        frame.write_parquet(scratch / "table")
-        with (scratch / "table").open("rb") as content:
-            dataset.file = f"datasets/{hashlib.file_digest(content, 'sha256').hexdigest()}.parquet"
-            content.seek(0)
-            context.storage.put(dataset.file, content)
+        facts = write_frame(frame, notes, scratch / "table")
+        return _register(context, caller, scratch / "table", Dataset(name=name, **facts))
+
+
+def _register(context: Context, caller: Caller, table: Path, dataset: Dataset) -> Dataset:
+    dataset.models = None if caller.models is None else sorted(caller.models)
+    dataset.id, dataset.created_by = new_id(), caller.name
+    dataset.file = f"datasets/{dataset.id}.parquet"  # Never shared, so deleting it is safe.
+    with table.open("rb") as content:
+        context.storage.put(dataset.file, content)
     with context.database.write() as session:
         session.add(dataset)
-        session.flush()
         audit(session, caller.name, "dataset.uploaded", dataset=dataset.id, rows=dataset.rows)
     return dataset
 

@@ -1,14 +1,14 @@
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import Query
 
-from riskline.audit.service import audit
+from riskline.audit.service import audit, record_mark
 from riskline.auth.access import Scorer
 from riskline.auth.roles import Caller, Permission
 from riskline.predictions import lookup
+from riskline.predictions.entries import record_key
 from riskline.predictions.lookup import LoggedPrediction
-from riskline.web.routing import AppContext, ModelName, Page, Paging, create_router
+from riskline.web.routing import AppContext, ModelName, Moment, Page, Paging, create_router
 
 router = create_router("/v1", "prediction log")
 
@@ -24,7 +24,9 @@ def read_prediction(prediction_id: str, caller: Scorer, context: AppContext) -> 
     if not caller.sees(found.model) or _only_key(caller) not in (None, found.key):
         raise lookup.no_such_prediction()
     with context.database.write() as session:
-        audit(session, caller.name, "predictions.read", found.model, prediction=prediction_id)
+        record = found.id and record_mark(session, found.id)
+        details = {"prediction": prediction_id, "record": record}
+        audit(session, caller.name, "predictions.read", found.model, **details)
     return found
 
 
@@ -35,11 +37,14 @@ def list_predictions(
     context: AppContext,
     window: Paging,
     record_id: Annotated[str | None, Query(alias="id", min_length=1)] = None,
-    since: datetime | None = None,
+    since: Moment | None = None,
 ) -> Page[LoggedPrediction]:
     found, total = lookup.search_predictions(
         context, name, record_id=record_id, since=since, key=_only_key(caller), **vars(window)
     )
     with context.database.write() as session:
-        audit(session, caller.name, "predictions.read", name, count=len(found))
+        record = (key := record_key(record_id)) and record_mark(session, key)
+        span = [found[-1].prediction_id, found[0].prediction_id] if found else []
+        details = {"count": len(found), "record": record, "span": span}
+        audit(session, caller.name, "predictions.read", name, **details)
     return window.of(found, total)

@@ -46,6 +46,23 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     def prediction_ids(self) -> list[str]:
         return [f"{self.id}{row:04x}" for row in range(len(self.record_ids))]
 
+    def erase(self, rows: list[int]) -> None:
+        """Leave rows neither served nor refused. They keep their places, which are in the ids."""
+        count = len(self.record_ids)
+
+        def filled(content: bytes, dtype: type[np.generic], value: float) -> bytes:
+            matrix = np.frombuffer(content, dtype).reshape(count, -1).copy()
+            matrix[rows] = value
+            return matrix.tobytes()
+
+        self.given, self.flags = filled(self.given, np.float64, 0), filled(self.flags, np.uint8, 0)
+        self.probabilities = filled(self.probabilities, np.float64, np.nan)
+        if len(self.as_of) == len(self.probabilities):
+            self.as_of = filled(self.as_of, np.float64, 0)
+        for row in rows:
+            self.record_ids[row] = None
+            self.texts.pop(row, None)
+
 
 _decode = msgspec.msgpack.Decoder(list[Entry]).decode
 

@@ -15,6 +15,7 @@ from riskline.database import insert_many, lock, read_state, write_state
 from riskline.features import Hook
 from riskline.predictions.entries import Block, to_blocks, unpack_entries
 from riskline.predictions.tables import Prediction, inbox
+from riskline.registry.tables import Version
 
 _MOVED = "inbox_moved"
 _MAX_ROWS = 2_000
@@ -44,8 +45,9 @@ def index_some(context: Context) -> bool:
     with hold_log(context) as session:
         keys, packed = _oldest(context)
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):
-            insert_many(session, Prediction, block.rows())
-            indexed.fire(context, session, block)
+            if session.get(Version, (block.model, block.version)):  # Or else it was deleted.
+                insert_many(session, Prediction, block.rows())
+                indexed.fire(context, session, block)
         write_state(session, _MOVED, keys)
     return bool(keys)
 

@@ -1,4 +1,4 @@
-"""Deleting many rows without keeping other writers waiting."""
+"""Deleting for good, without keeping other writers waiting."""
 
 import time
 from typing import Any
@@ -6,10 +6,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, select, tuple_
 
 from riskline.context import Context
-from riskline.database import Base
+from riskline.database import Base, Database
+from riskline.errors import UnavailableError
 
 _PIECE_ROWS = 2_000
 _PAUSE_SECONDS = 0.02  # SQLite's waiting writers poll, so they need a gap to find.
+_CHECKPOINT_TRIES = 200
+_CHECKPOINT_WAIT_MS = 50
 
 
 def delete_in_pieces(context: Context, entity: type[Base], *where: ColumnElement[bool]) -> int:
@@ -28,3 +31,25 @@ def delete_in_pieces(context: Context, entity: type[Base], *where: ColumnElement
             session.connection().execute(delete(entity).where(key.in_(keys)))
         piece, count = rest.where(key > keys[-1]), count + len(keys)
         time.sleep(_PAUSE_SECONDS)
+
+
+def empty_write_ahead_logs(context: Context) -> None:
+    """SQLite zeroes what it deletes, but old copies of pages stay in its log until this."""
+    if context.database.is_sqlite:
+        for database in (context.database, context.inbox):
+            _truncate_log(database)
+
+
+def _truncate_log(database: Database) -> None:
+    with database.engine.connect() as connection:
+        connection.detach()  # The pool must not get back a connection that is so impatient.
+        # While a checkpoint waits for readers it holds up writers, predictions among them.
+        connection.exec_driver_sql(f"PRAGMA busy_timeout={_CHECKPOINT_WAIT_MS}")
+        for _ in range(_CHECKPOINT_TRIES):
+            if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                return
+            time.sleep(_CHECKPOINT_WAIT_MS / 1_000)
+    raise UnavailableError(
+        "The rows are deleted, but a long read, such as a backup, keeps old copies in SQLite's "
+        "write-ahead log. Try again when it ends."
+    )

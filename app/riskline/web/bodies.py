@@ -54,10 +54,12 @@ def limit_body(request: Request, limit: int) -> Request:
 
 
 def parse_json(body: bytes) -> Any:
-    """Parse at most 200 levels deep. NaN and Infinity pass, so that errors can name their field."""
+    """NaN and Infinity pass, so that errors can name their field."""
     try:
         return from_json(body.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
+        if str(error).startswith("recursion limit"):
+            raise LimitError("The JSON is nested past the limit of 200 levels.") from error
         raise MalformedError(f"The body is not valid JSON: {error}.") from error
 
 

@@ -30,11 +30,6 @@ _STATUSES: dict[type[Exception], int] = {
     errors.UnavailableError: 503,
     RisklineError: 422,
 }
-_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    429: {"Retry-After": "1"},
-    503: {"Retry-After": "1"},
-}
 
 log = structlog.get_logger()
 
@@ -61,10 +56,13 @@ class Failure:
     status: int
     detail: str
     errors: list[dict[str, Any]] = field(default_factory=list)
+    retry_after: int = 1
 
     @property
     def headers(self) -> dict[str, str]:
-        return _HEADERS.get(self.status, {})
+        if self.status == 401:
+            return {"WWW-Authenticate": "Bearer"}
+        return {"Retry-After": str(self.retry_after)} if self.status in (429, 503) else {}
 
 
 def classify(error: Exception) -> Failure:
@@ -72,7 +70,8 @@ def classify(error: Exception) -> Failure:
     match error:
         case RisklineError():
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-            return Failure(status, str(error), getattr(error, "errors", []))
+            faults, wait = getattr(error, "errors", []), getattr(error, "retry_after", 1)
+            return Failure(status, str(error), faults, wait)
         case RequestValidationError():
             return _invalid_request(error)
         case HTTPException():
@@ -105,8 +104,6 @@ def problem_response(failure: Failure) -> Response:
 def _invalid_request(error: RequestValidationError) -> Failure:
     faults = []
     for fault in error.errors():
-        if fault["type"] == "json_invalid":
-            return Failure(400, f"The body is not valid JSON: {fault['ctx']['error']}.")
         place, *path = (str(part).encode(errors="replace").decode() for part in fault["loc"])
         name = ".".join(path) or place
         faults.append({"field": name, "detail": f"{name}: {fault['msg']}"})

@@ -1,0 +1,107 @@
+"""Work on a large file, in a process that ends with it.
+
+In the API's own process it would hold the interpreter against predictions, keep its memory
+afterwards, and take the API along if memory ran out.
+"""
+
+import contextlib
+import os
+import pkgutil
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import psutil
+
+from riskline.errors import BusyError
+from riskline.processes import start_child, when_parent_ends
+from riskline_models.errors import LimitError, RisklineError
+
+if TYPE_CHECKING:
+    from riskline.context import Context
+
+SMALL_BYTES = 4 << 20
+"""Up to this size a file is not worth starting a process for."""
+
+_MOST_FILES = 8
+_WATCH_SECONDS = 0.05
+
+_admitted = threading.BoundedSemaphore(_MOST_FILES)  # Each holds a thread that predictions share.
+_running = threading.Lock()
+
+
+def run_apart(context: "Context", function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a module's function, whose arguments and result are JSON. One runs at a time."""
+    if not _admitted.acquire(blocking=False):
+        raise BusyError(f"The server is at its limit of {_MOST_FILES} large files at once.", 10)
+    megabytes = context.settings.job_max_memory_mb or psutil.virtual_memory().total * 3 // 4 >> 20
+    try:
+        with _running, context.scratch() as scratch:
+            answer = scratch / "answer"
+            call = [f"{function.__module__}:{function.__name__}", arguments, str(answer)]
+            if _run_child(msgspec.json.encode(call), megabytes):
+                return _unwrap(*msgspec.json.decode(answer.read_bytes()))
+    finally:
+        _admitted.release()
+    raise LimitError(
+        f"The file needs more memory than is free, or than the limit of {megabytes:,} MB "
+        "(RISKLINE_JOB_MAX_MEMORY_MB). Use fewer rows or columns."
+    )
+
+
+def _run_child(call: bytes, megabytes: int) -> bool:
+    with start_child(__name__) as child:
+        assert child.stdin
+        child.stdin.write(call + b"\n")
+        while child.returncode is None:
+            with contextlib.suppress(subprocess.TimeoutExpired, psutil.Error):
+                if psutil.Process(child.pid).memory_info().rss >> 20 > megabytes:
+                    child.kill()
+                child.wait(_WATCH_SECONDS)
+    if child.returncode == 1:
+        raise OSError("The process that reads large files could not start, or could not answer.")
+    return child.returncode == 0
+
+
+def _unwrap(outcome: str, value: Any) -> Any:
+    match outcome:
+        case "done":
+            return value
+        case "limit":
+            raise LimitError(value)
+        case "refused":
+            raise RisklineError(value)
+        case "storage":
+            raise OSError(value, "in the process that reads large files")
+    raise RuntimeError(value)
+
+
+def _outcome(name: str, arguments: list[Any]) -> tuple[str, Any]:
+    try:
+        return "done", pkgutil.resolve_name(name)(*arguments)
+    except RisklineError as error:
+        return "limit" if isinstance(error, LimitError) else "refused", str(error)
+    except OSError as error:
+        return "storage", error.errno
+    except MemoryError:
+        os._exit(2)
+    except BaseException as error:  # A panic in a compiled library is no Exception.
+        return "failed", type(error).__name__
+
+
+def _main() -> None:
+    with contextlib.suppress(OSError):  # Out of memory, Linux then ends this and not the API.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # A traceback or a panic can quote a cell.
+    name, arguments, answer = msgspec.json.decode(sys.stdin.buffer.readline())
+    when_parent_ends(lambda: os._exit(1))
+    Path(answer).write_bytes(msgspec.json.encode(_outcome(name, arguments)))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,1 @@
+"""`Idempotency-Key`: a repeated POST does its work once."""

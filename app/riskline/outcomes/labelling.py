@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from riskline.context import Context
 from riskline.database import insert_many, upsert
 from riskline.outcomes.cases import Report, find_cases
-from riskline.outcomes.policy import DAY, hold_feed, matured_before
+from riskline.outcomes.policy import DAY, matured_before
 from riskline.outcomes.tables import Feed, Label, LabelCount, Outcome
 from riskline.outcomes.versions import LogReader
 from riskline.predictions.entries import first_id_at
@@ -36,6 +36,19 @@ def is_served(model: str) -> ColumnElement[bool]:
     return and_(
         Prediction.model == model, Prediction.source != TRIAL, Prediction.probability.is_not(None)
     )
+
+
+def labels_between(
+    model: str, versions: Collection[int], first: str = "", last: str | None = None, tier: int = 0
+) -> list[ColumnElement[bool]]:
+    """Select by ranges of the key: prediction ids from `first` to `last`, one in 2**`tier`."""
+    return [
+        Label.model == model,
+        Label.version.in_(versions),
+        Label.tier.in_(range(tier, TIERS)),
+        Label.prediction_id >= first,
+        *([Label.prediction_id < last] if last else []),
+    ]
 
 
 def load_histories(
@@ -176,8 +189,3 @@ def settle(context: Context, model: str) -> None:
     index_all(context)
     while sweep_some(context, model):
         pass
-
-
-def forget(session: Session, model: str, subjects: Collection[str]) -> None:
-    remove_labels(session, hold_feed(session, model), Label.subject.in_(subjects))
-    session.execute(delete(Outcome).where(Outcome.model == model, Outcome.subject.in_(subjects)))

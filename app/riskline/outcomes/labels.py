@@ -1,15 +1,15 @@
 """The predictions that count, with their labels."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import select
 
 from riskline.context import Context
-from riskline.outcomes.labelling import TIERS, settle
+from riskline.outcomes.labelling import labels_between, settle
 from riskline.outcomes.tables import Label, LabelCount
 from riskline.outcomes.versions import LogReader
 from riskline.predictions.entries import first_id_at
@@ -30,19 +30,6 @@ AS_OF = "riskline_as_of"
 LABEL = "riskline_label"
 
 _ROWS_AT_ONCE = 50_000
-
-
-def labels_between(
-    model: str, versions: Collection[int], first: str = "", last: str | None = None, tier: int = 0
-) -> list[ColumnElement[bool]]:
-    """Select by ranges of the key: prediction ids from `first` to `last`, one in 2**`tier`."""
-    return [
-        Label.model == model,
-        Label.version.in_(versions),
-        Label.tier.in_(range(tier, TIERS)),
-        Label.prediction_id >= first,
-        *([Label.prediction_id < last] if last else []),
-    ]
 
 
 def labelled_cases(

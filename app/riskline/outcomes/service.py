@@ -1,0 +1,170 @@
+"""Taking outcomes in."""
+
+import re
+import time
+from bisect import bisect_right
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+from sqlalchemy import bindparam, delete, select
+from sqlalchemy.orm import Session
+
+from riskline.audit.service import audit
+from riskline.auth.roles import Caller
+from riskline.context import Context
+from riskline.database import insert_many
+from riskline.errors import InvalidError
+from riskline.outcomes.cases import Report
+from riskline.outcomes.labelling import (
+    SUBJECTS_AT_ONCE,
+    Histories,
+    is_served,
+    load_histories,
+    load_reports,
+    relabel,
+)
+from riskline.outcomes.policy import hold_feed, restart, so_far
+from riskline.outcomes.reading import (
+    OutcomeList,
+    OutcomeOptions,
+    Sent,
+    Vocabulary,
+    read_file,
+    read_list,
+)
+from riskline.outcomes.tables import Feed, Outcome
+from riskline.predictions.indexing import index_all
+from riskline.predictions.tables import Prediction
+from riskline.registry.versions import get_champion, get_model
+from riskline.web.bodies import parse_json, too_large, validate_body
+
+_LISTED_UNKNOWN = 1_000
+_IS_A_LIST = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(outcomes|complete_through)"')
+_WHOLE_DECIMAL = re.compile(r"-?\d+\.0")
+
+
+class Receipt(BaseModel):
+    accepted: int = 0
+    """Outcomes that were matched to the log, repeats and corrections included."""
+    unknown: list[str] = []
+    """The first of the ids that the model has not scored."""
+    unknown_count: int = 0
+
+
+def receive_outcomes(
+    context: Context, caller: Caller, model: str, file: Path, options: OutcomeOptions
+) -> Receipt:
+    """Take a file that holds a table, or the JSON of an `OutcomeList`."""
+    with context.database.read() as session:
+        get_model(session, model)
+        vocabulary = Vocabulary.of(get_champion(session, model))
+    with file.open("rb") as content:
+        is_list = _IS_A_LIST.match(content.read(1_024))
+    through, settings = options.complete_through, context.settings
+    if not is_list:
+        sent = read_file(file, vocabulary, options, settings.max_upload_bytes)
+    elif file.stat().st_size > settings.max_request_bytes:
+        raise too_large(settings.max_request_bytes)
+    else:
+        body = validate_body(OutcomeList, parse_json(file.read_bytes()))
+        sent = read_list(body.outcomes, vocabulary, events_only=options.events_only)
+        through = body.complete_through or through
+    return record_outcomes(context, caller, model, sent, through)
+
+
+def record_outcomes(
+    context: Context,
+    caller: Caller,
+    model: str,
+    sent: Sequence[Sent],
+    complete_through: datetime | None = None,
+) -> Receipt:
+    through = None if complete_through is None else so_far(complete_through)
+    index_all(context)
+    received_at, unknown = time.time(), []
+    for start in range(0, len(sent), SUBJECTS_AT_ONCE):
+        with context.database.write() as session:
+            piece = sent[start : start + SUBJECTS_AT_ONCE]
+            unknown += _store(session, hold_feed(session, model), piece, received_at, through)
+    receipt = Receipt(
+        accepted=len(sent) - len(unknown),
+        unknown=list(dict.fromkeys(unknown))[:_LISTED_UNKNOWN],
+        unknown_count=len(unknown),
+    )
+    if through is not None and len(unknown) >= 20 and not receipt.accepted:
+        raise InvalidError(
+            f"None of the {len(unknown):,} ids is in the model's log, so complete_through would "
+            "make every prediction a negative. Check the ids, or send complete_through alone."
+        )
+    # Last of all, so that an interrupted call never turns unstored events into silence.
+    with context.database.write() as session:
+        feed = hold_feed(session, model)
+        if receipt.accepted:
+            feed.received_at = received_at
+        if through is not None:
+            if feed.complete_through is None and feed.horizon is not None:
+                restart(session, feed)
+            feed.complete_through = max(through, feed.complete_through or through)
+        counts = {"accepted": receipt.accepted, "unknown": receipt.unknown_count}
+        audit(session, caller.name, "outcomes.received", model, **counts)
+    return receipt
+
+
+def _store(
+    session: Session, feed: Feed, sent: Sequence[Sent], received_at: float, through: float | None
+) -> list[str]:
+    """Store the outcomes that match the log, label their cases, and return the unknown ids."""
+    named, histories = _look_up(session, feed.model, sent)
+    reports, unknown = load_reports(session, feed.model, histories), []
+    changed: dict[tuple[str, float], Report] = {}
+    replaced = []
+    for record_id, prediction_id, event, occurred_at in sent:
+        if prediction_id:
+            subject, anchor = named.get(prediction_id, ("", 0.0))
+        else:
+            subject = next((id for id in _spellings(record_id) if id in histories), "")
+        if subject not in histories:
+            unknown.append(prediction_id or record_id or "")
+            continue
+        if not prediction_id:
+            anchor = _latest(histories, subject, through) if occurred_at is None else occurred_at
+        if anchor in reports[subject] and (subject, anchor) not in changed:
+            replaced.append({"model": feed.model, "subject": subject, "anchor": anchor})
+        report = Report(anchor, event, occurred_at, received_at)
+        reports[subject][anchor] = changed[subject, anchor] = report
+        if subject == prediction_id and not feed.covers_anonymous:
+            feed.covers_anonymous, feed.swept_to = True, ""
+    if replaced:
+        key = (column == bindparam(column.key) for column in Outcome.__table__.primary_key)
+        session.connection().execute(delete(Outcome).where(*key), replaced)
+    insert_many(session, Outcome, ((feed.model, key[0], *row) for key, row in changed.items()))
+    relabel(session, feed, histories, reports)
+    return unknown
+
+
+def _look_up(
+    session: Session, model: str, sent: Sequence[Sent]
+) -> tuple[dict[str, tuple[str, float]], Histories]:
+    """Return each named prediction's subject and time, and every subject's history."""
+    record_ids = {id for one in sent if not one.prediction_id for id in _spellings(one.record_id)}
+    asked = {one.prediction_id for one in sent if one.prediction_id}
+    query = select(Prediction.id, Prediction.record_id, Prediction.at)
+    rows = session.execute(query.where(is_served(model), Prediction.id.in_(asked))).all()
+    record_ids |= {record_id for _, record_id, _ in rows if record_id}
+    anonymous = [id for id, record_id, _ in rows if not record_id]
+    named = {id: (record_id or id, at) for id, record_id, at in rows}
+    return named, load_histories(session, model, record_ids, anonymous)
+
+
+def _spellings(record_id: str | None) -> list[str]:
+    """An export writes 7 as 7.0 once its column has a gap."""
+    text = record_id or ""
+    return [text, text[:-2]] if _WHOLE_DECIMAL.fullmatch(text) else [text]
+
+
+def _latest(histories: Histories, subject: str, through: float | None) -> float:
+    """An outcome without a date is about the latest prediction that it can be about."""
+    times: list[float] = [row[1] for row in histories[subject]]
+    return times[-1] if through is None else times[bisect_right(times, through) - 1]

@@ -164,6 +164,7 @@ def upgrade() -> None:
         sa.Column("prediction_id", sa.String(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("outcome", sa.String(), nullable=False),
+        sa.Column("record_id", sa.String(), nullable=True),
         sa.Column("reason", sa.String(), nullable=True),
         sa.Column("comment", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -173,6 +174,7 @@ def upgrade() -> None:
             "model", "prediction_id", "at", "outcome", name=op.f("pk_cds_feedback")
         ),
     )
+    op.create_index(op.f("ix_cds_feedback_record_id"), "cds_feedback", ["record_id"], unique=False)
     op.create_table(
         "cds_services",
         sa.Column("model", sa.String(), nullable=False),

@@ -387,3 +387,92 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("model", "number", name=op.f("pk_versions")),
     )
+    op.create_table(
+        "webhook_high_records",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("record_id", sa.String(), nullable=False),
+        sa.Column("prediction_id", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"],
+            ["models.name"],
+            name=op.f("fk_webhook_high_records_model"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("model", "record_id", name=op.f("pk_webhook_high_records")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "webhooks",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("events", sa.JSON(), nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("secret", sa.String(), nullable=False),
+        sa.Column("former_secret", sa.String(), nullable=True),
+        sa.Column("former_secret_until", sa.DateTime(), nullable=True),
+        sa.Column("paused_until", sa.DateTime(), nullable=True),
+        sa.Column("created_by", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_webhooks_model"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhooks")),
+    )
+    op.create_table(
+        "webhook_deliveries",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("webhook", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("type", sa.String(), nullable=False),
+        sa.Column("data", sa.JSON(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("due_at", sa.DateTime(), nullable=True),
+        sa.Column("lease", sa.String(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("attempted_at", sa.DateTime(), nullable=True),
+        sa.Column("status", sa.Integer(), nullable=True),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model"], ["models.name"], name=op.f("fk_webhook_deliveries_model"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["webhook"],
+            ["webhooks.id"],
+            name=op.f("fk_webhook_deliveries_webhook"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhook_deliveries")),
+    )
+    op.create_index(
+        op.f("ix_webhook_deliveries_webhook_created_at"),
+        "webhook_deliveries",
+        ["webhook", "created_at"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("ix_webhook_deliveries_webhook_due_at"),
+        "webhook_deliveries",
+        ["webhook", "due_at"],
+        unique=False,
+    )
+    op.create_table(
+        "webhook_mentions",
+        sa.Column("delivery", sa.String(), nullable=False),
+        sa.Column("prediction_id", sa.String(), nullable=False),
+        sa.Column("record_id", sa.String(), nullable=True),
+        sa.Column("probability", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["delivery"],
+            ["webhook_deliveries.id"],
+            name=op.f("fk_webhook_mentions_delivery"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("delivery", "prediction_id", name=op.f("pk_webhook_mentions")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(
+        op.f("ix_webhook_mentions_record_id"), "webhook_mentions", ["record_id"], unique=False
+    )

@@ -22,7 +22,7 @@ def crossed(rows, seed):
 
 def contest(*candidates, emergency_stop=np.inf):
     X, y = crossed(200, 0)
-    lineup = Lineup(list(candidates), emergency_stop)
+    lineup = Lineup(list(candidates), {}, emergency_stop)
     entered = Contest(Rows(X, y, None), plan_folds(y, None, None, 0), lineup, AsGiven({}), 0, 1)
     entered.evaluate()
     return entered
@@ -58,7 +58,7 @@ def test_a_larger_budget_buys_more_methods():
     ]
     sizes = [len(lineup.candidates) for lineup in lineups]
     assert 1 == sizes[0] < sizes[1] < sizes[2]
-    assert [len(lineup.unaffordable) for lineup in lineups] == [sizes[2] - size for size in sizes]
+    assert [len(lineup.not_run) for lineup in lineups] == [sizes[2] - size for size in sizes]
 
 
 def test_the_emergency_stop_keeps_the_first_method_and_says_so():

@@ -1,3 +1,5 @@
+"""The automatic blend's entry in the catalogue."""
+
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -13,10 +15,9 @@ class AutoParameters(Parameters):
     estimator = "riskline_models.methods.auto:AutoClassifier"
 
     time_budget: Annotated[
-        float,
+        Annotated[float, Field(ge=1, le=86_400)] | None,
         Field(
-            ge=1,
-            le=86_400,
-            description="Seconds of fitting on one core to plan for; it sets how many methods run.",
+            description="Seconds of fitting on one core to plan for, which set how many methods "
+            "run. Null runs those that suit the table's length."
         ),
-    ] = 300.0
+    ] = None

@@ -58,9 +58,10 @@ class Candidate:
 
 class Lineup(NamedTuple):
     candidates: list[Candidate]
+    not_run: dict[str, str]
+    """The reason, by method."""
     emergency_stop: float = np.inf
-    """Seconds after which no fold of a candidate but the first is started."""
-    unaffordable: tuple[str, ...] = ()
+    """Seconds after which no fit of a candidate but the first is started."""
 
 
 class _Entrant(NamedTuple):
@@ -69,14 +70,16 @@ class _Entrant(NamedTuple):
     seconds: float
     """For one fit of any size, on one core."""
     seconds_per_million_cells: float
+    most_rows: float = np.inf
+    """Past this it adds too little for its cost, and runs only if a budget pays for it."""
 
 
 # In the order in which a budget buys them.
 _ENTRANTS = (
-    _Entrant("logistic", {"inference": False}, 0.02, 0.5),
-    _Entrant("boosting", {}, 0.1, 1.5),
-    _Entrant("mpmu_ann", {}, 0.2, 3.0),
-    _Entrant("ppforest", {}, 0.1, 3.0),
+    _Entrant("logistic", {"inference": False}, 0.03, 0.15),
+    _Entrant("boosting", {}, 0.4, 2.0),
+    _Entrant("mpmu_ann", {}, 0.25, 1.0),
+    _Entrant("ppforest", {}, 0.15, 3.0, most_rows=20_000),
 )
 # A first run also compiles, and a busy machine is no emergency.
 _PATIENCE, _GRACE_SECONDS = 3, 120
@@ -93,16 +96,18 @@ def choose_lineup(
     """Fix the work from the table's size and never from the clock, so that a seed repeats."""
     resolved = resolve_params(method, variant, params)
     if method != "auto":
-        return Lineup([Candidate(method, variant, params, anova_pca)])
-    budget = remaining = resolved["time_budget"]
+        return Lineup([Candidate(method, variant, params, anova_pca)], {})
+    budget = remaining = resolved["time_budget"] or np.inf
     candidates: list[Candidate] = []
-    unaffordable = []
-    fits = folds.runs + folds.refit
+    not_run = {}
     for entrant in _ENTRANTS:
-        cost = fits * (entrant.seconds + entrant.seconds_per_million_cells * cells / 1e6)
-        if candidates and cost > remaining:
-            unaffordable.append(entrant.method)
+        seconds = entrant.seconds + entrant.seconds_per_million_cells * cells / 1e6
+        cost = seconds * (folds.runs + folds.refit)
+        if budget == np.inf and len(folds.assignment) > entrant.most_rows:
+            not_run[entrant.method] = "On a table this long it runs only if time_budget is set."
+        elif candidates and cost > remaining:
+            not_run[entrant.method] = "It does not fit in time_budget."
         else:
             candidates.append(Candidate(entrant.method, "default", entrant.params, anova_pca))
             remaining -= cost
-    return Lineup(candidates, _PATIENCE * budget + _GRACE_SECONDS, tuple(unaffordable))
+    return Lineup(candidates, not_run, _PATIENCE * budget + _GRACE_SECONDS)

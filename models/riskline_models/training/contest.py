@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
@@ -104,30 +105,28 @@ class Contest:
     _preparations: dict[int | None, Any] = field(default_factory=dict)
     _finals: dict[Candidate, Fitted] = field(default_factory=dict)
 
-    def evaluate(self, *, yardsticks: Sequence[Candidate] = (), refit_follows: bool = True) -> None:
+    def evaluate(self, *, yardsticks: Sequence[Candidate] = (), final_fits: bool = True) -> None:
         """Score every fold. Yardsticks are scored beside the candidates but never blended."""
         first, *rest = self.lineup.candidates
         runs: list[int | None] = list(range(self.folds.runs))
-        fits = [None, *runs] if refit_follows and self.folds.refit else runs
+        fits = [None, *runs] if final_fits and self.folds.refit else runs
         tasks = [delayed(_prepare)(self.prepare, self.rows, self._training(fold)) for fold in fits]
         self._preparations = dict(zip(fits, self._run(tasks, 0, 0.1, "preparing"), strict=True))
-        # A lone candidate is sure to be refitted, so that fit need not wait for the folds.
-        order = [(first, fold) for fold in (runs if rest else fits)]
-        order += [(one, fold) for one in dict.fromkeys([*rest, *yardsticks]) for fold in runs]
-        order = list(dict.fromkeys(order))
+        # Most candidates earn a place, so their final fits do not wait to hear it.
+        order = [*product(self.lineup.candidates, fits), *product(yardsticks, runs)]
         deadline = time.time() + self.lineup.emergency_stop
         tasks = [self._task(one, fold, deadline if one in rest else np.inf) for one, fold in order]
-        end = 0.8 if rest else 1.0
         scores = {candidate: np.zeros(len(self.rows.y)) for candidate, _ in order}
-        results = self._run(tasks, 0.1, end, "evaluating")
+        results = self._run(tasks, 0.1, 1, "fitting")
         for (candidate, fold), result in zip(order, results, strict=True):
             if isinstance(result, str):
                 self.left_out[candidate] = result
                 continue
+            fit, held_out_scores = result
             if fold is not None:
-                scores[candidate][self.folds.testing(fold)] = result[1]
-            if result[0] is not None:
-                self._finals[candidate] = result[0]
+                scores[candidate][self.folds.testing(fold)] = held_out_scores
+            if fit is not None:
+                self._finals[candidate] = fit
         scored = self.folds.scored
         self.scores = {one: raw[scored] for one, raw in scores.items() if one not in self.left_out}
         if not self.entrants:
@@ -149,16 +148,10 @@ class Contest:
         return log_odds[self.folds.reported]
 
     def finish(self) -> "Winner":
-        """Weigh the candidates, and fit those that earn a place on all the rows."""
+        """Weigh the candidates, and blend the final fits of those that earn a place."""
         scores = self._stack(self.entrants)
         weights = fit_blend(scores, self.rows.y[self.folds.scored])
         members = {one: float(w) for one, w in zip(self.entrants, weights, strict=True) if w}
-        waiting = [candidate for candidate in members if candidate not in self._finals]
-        tasks = [self._task(candidate, None, np.inf) for candidate in waiting]
-        for candidate, result in zip(waiting, self._run(tasks, 0.8, 1, "refitting"), strict=True):
-            if isinstance(result, str):
-                raise TrainingError(result)
-            self._finals[candidate] = result[0]
         fits = [self._finals[candidate] for candidate in members]
         scorers = tuple(fit.scorer for fit in fits)
         scorer = Blend(scorers, weights[weights > 0]) if len(fits) > 1 else scorers[0]
@@ -183,7 +176,7 @@ class Contest:
             board.append({"method": candidate.method, **figures, "weight": weight, "note": note})
         board.sort(key=lambda entry: entry["log_loss"])
         absent = {c.method: why for c, why in self.left_out.items() if c in self.lineup.candidates}
-        absent |= dict.fromkeys(self.lineup.unaffordable, "It does not fit in time_budget.")
+        absent |= self.lineup.not_run
         blank = dict.fromkeys(_FIGURES) | {"weight": 0.0}
         return board + [{"method": method, **blank, "note": why} for method, why in absent.items()]
 
@@ -207,8 +200,6 @@ class Contest:
         )
 
     def _run(self, tasks: list[Any], start: float, end: float, stage: str) -> Iterator[Any]:
-        if not tasks:
-            return
         self.progress(start, stage)
         pool = Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)
         with one_thread():

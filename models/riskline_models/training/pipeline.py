@@ -82,7 +82,7 @@ def rival_probabilities(trained: Trained, recipe: Recipe, *, n_jobs: int = -1) -
         rival = prepare(cases.frame, _as_rival(recipe, cases))
         rival = dataclasses.replace(rival, groups=cases.groups)
         contest = _contest(rival, trained.folds, n_jobs)
-        contest.evaluate(refit_follows=False)
+        contest.evaluate(final_fits=False)
         return _probabilities(contest, contest.entrants, cases.recipe.prevalence)
 
 

@@ -184,6 +184,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", name=op.f("pk_cds_services")),
     )
     op.create_table(
+        "console_sessions",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("key_id", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["keys.id"], name=op.f("fk_console_sessions_key_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_console_sessions")),
+    )
+    op.create_table(
         "fhir_mappings",
         sa.Column("model", sa.String(), nullable=False),
         sa.Column("mapping", sa.JSON(), nullable=False),

@@ -117,3 +117,7 @@ class VersionView(VersionSummary):
 class NewVersion(VersionView):
     promoted: bool
     reason: str
+
+    @classmethod
+    def decided(cls, version: Version, promoted: bool, reason: str) -> "NewVersion":
+        return cls(**dict(VersionView.of(version)), promoted=promoted, reason=reason)

@@ -2,14 +2,25 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
 
-from riskline.auth.access import AnyKey, Trainer
+from riskline.auth.access import AnyKey, Reader, Trainer
 from riskline.jobs.schemas import JobView, accepted
-from riskline.registry.schemas import NewVersion
-from riskline.training.schemas import PromoteRule, TrainRequest
+from riskline.registry.schemas import NewVersion, Number
+from riskline.registry.versions import get_model
+from riskline.training import revising
+from riskline.training.schemas import (
+    CutsRequest,
+    PromoteRule,
+    RecalibrateRequest,
+    TrainRequest,
+    ValidateRequest,
+    ValidationSummary,
+    ValidationView,
+)
 from riskline.training.service import import_version, submit_training
 from riskline.web.bodies import FILE_BODY, receive_file
-from riskline.web.routing import AppContext, ModelName, Page, Paging, create_router
+from riskline.web.routing import AppContext, ModelName, Page, Paging, VersionNumber, create_router
 from riskline_models.bundle import MAX_UNPACKED_BYTES
 from riskline_models.catalog import describe_methods
 
@@ -49,3 +60,72 @@ async def import_bundle(
         file = await receive_file(request, scratch, MAX_UNPACKED_BYTES)
         content = await run_in_threadpool(file.read_bytes)
     return await run_in_threadpool(import_version, context, caller, name, content, promote)
+
+
+@router.post("/models/{name}/versions/{number}/validate", status_code=202)
+def validate_version(
+    name: ModelName,
+    number: VersionNumber,
+    body: ValidateRequest,
+    caller: Trainer,
+    context: AppContext,
+    request: Request,
+    response: Response,
+) -> JobView:
+    """Start a full report on the version from other labelled rows."""
+    return accepted(
+        revising.submit_revision(context, caller, name, number, body), request, response
+    )
+
+
+@router.post("/models/{name}/versions/{number}/recalibrate", status_code=202)
+def recalibrate_version(
+    name: ModelName,
+    number: VersionNumber,
+    body: RecalibrateRequest,
+    caller: Trainer,
+    context: AppContext,
+    request: Request,
+    response: Response,
+) -> JobView:
+    """Start a new version whose probabilities suit other labelled rows, without a refit."""
+    return accepted(
+        revising.submit_revision(context, caller, name, number, body), request, response
+    )
+
+
+@router.post("/models/{name}/versions/{number}/cuts", status_code=201)
+def change_cuts(
+    name: ModelName, number: VersionNumber, body: CutsRequest, caller: Trainer, context: AppContext
+) -> NewVersion:
+    """Make a new version with another threshold or other bands, without a refit."""
+    return revising.change_cuts(context, caller, name, number, body)
+
+
+@router.get("/models/{name}/validations")
+def list_validations(
+    name: ModelName, _: Reader, context: AppContext, window: Paging, version: Number | None = None
+) -> Page[ValidationSummary]:
+    with context.database.read() as session:
+        get_model(session, name)
+        query = revising.select_validations(name, version)
+        return window.page(session, query, ValidationSummary.model_validate)
+
+
+@router.get("/models/{name}/validations/{validation_id}")
+def read_validation(
+    name: ModelName, validation_id: str, _: Reader, context: AppContext
+) -> ValidationView:
+    with context.database.read() as session:
+        return ValidationView.model_validate(revising.get_validation(session, name, validation_id))
+
+
+@router.get("/models/{name}/validations/{validation_id}/card", response_class=HTMLResponse)
+def read_validation_card(
+    name: ModelName, validation_id: str, _: Reader, context: AppContext
+) -> str:
+    """The validation's report as one printable page."""
+    from riskline_models.card.page import render_card
+
+    model, number = revising.validated_model(context, name, validation_id)
+    return render_card(model, f"{name}, version {number}, validated on other rows")

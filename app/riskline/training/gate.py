@@ -1,7 +1,8 @@
 """Whether a new version becomes champion."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy.orm import Session
 
@@ -21,6 +22,7 @@ class Verdict:
     reason: str
     champion: int | None = None
     """The champion that the verdict holds against, or `ANY_CHAMPION`."""
+    comparison: dict[str, Any] | None = None
 
 
 def judge(
@@ -40,9 +42,9 @@ def judge(
         return Verdict(False, f"It waits for a person. {sound['reason']}", number)
     if champion is None:
         return Verdict(True, "It is the model's first sound version.")
-    if champion.starter:
+    if champion.starter and not challenger.provenance.get("starter"):
         return Verdict(True, "It is the first sound version from your own data.", number)
-    return compare(champion)
+    return replace(compare(champion), champion=number)
 
 
 def apply_verdict(session: Session, caller: Caller, version: Version, verdict: Verdict) -> Verdict:
@@ -60,4 +62,5 @@ def apply_verdict(session: Session, caller: Caller, version: Version, verdict: V
     else:
         promote(session, caller, version.model, version.number, force=True, note=verdict.reason)
         return verdict
-    return Verdict(False, f"{verdict.reason} It waits for a person, because {obstacle}.")
+    reason = f"{verdict.reason} It waits for a person, because {obstacle}."
+    return replace(verdict, promote=False, reason=reason)

@@ -6,42 +6,61 @@ from pydantic import BaseModel, ValidationError
 
 from riskline.auth.roles import Caller
 from riskline.context import Context
-from riskline.datasets.service import get_dataset, load_frame
+from riskline.errors import ConflictError
 from riskline.jobs.queue import submit
 from riskline.jobs.tables import Job
-from riskline.registry.schemas import NewVersion, VersionView
+from riskline.registry.schemas import NewVersion
 from riskline.registry.versions import ensure_model, get_champion, register_version, store_bundle
 from riskline.training.gate import Verdict, apply_verdict, judge
-from riskline.training.recipes import complete_recipe, predecessor
-from riskline.training.schemas import PromoteRule, TrainRequest
+from riskline.training.recipes import complete_recipe, predecessor, recipe_for_log
+from riskline.training.schemas import Gate, PromoteRule, TrainRequest
+from riskline.training.sources import (
+    check_recipe,
+    find_datasets,
+    pinned,
+    shared_columns,
+    source_mark,
+)
 from riskline_models.bundle import read_bundle
 from riskline_models.catalog import resolve_params
 from riskline_models.errors import BundleError
-from riskline_models.spelling import name_key
+from riskline_models.recipe import Recipe
+
+TRAINING = "training"
 
 
 def submit_training(context: Context, caller: Caller, name: str, request: TrainRequest) -> Job:
-    """Check all that can be checked without fitting, so that a mistake is a 422 and not a job."""
-    from riskline_models.preparation.target import resolve_recipe
+    payload = plan_training(context, caller, name, request)
+    with context.database.write() as session:
+        ensure_model(session, name)
+        return submit(context, session, caller, TRAINING, name, payload)
 
-    given = request.model_dump(exclude_unset=True, exclude={"dataset", "promote"})
+
+def plan_training(
+    context: Context, caller: Caller, name: str, request: TrainRequest
+) -> dict[str, Any]:
+    """Check all that can be checked without fitting, so that a mistake is a 422 and not a job."""
+    given = request.model_dump(exclude_unset=True, include=set(Recipe.model_fields))
     if request.target is None:
         given.pop("target", None)
     with context.database.read() as session:
-        dataset = get_dataset(session, caller, request.dataset)
-        columns = [column["name"] for column in dataset.columns]
-        recipe = complete_recipe(given, predecessor(session, name), columns)
+        datasets, before = find_datasets(session, caller, name, request), predecessor(session, name)
+        if not request.logged:
+            tables = [[column["name"] for column in dataset.columns] for dataset in datasets]
+            recipe = complete_recipe(given, before, shared_columns(tables))
+        elif before:
+            recipe = recipe_for_log(given, before)
+        else:
+            raise ConflictError(f"Model {name} has no version yet, so it has logged nothing.")
+        mark = source_mark(session, name, datasets, request)
     resolve_params(recipe.method, recipe.variant, recipe.params)
-    # Of the other columns only the names matter here, and the table may be huge.
-    targets = [column for column in columns if name_key(column) == name_key(recipe.target)]
-    frame = load_frame(context, dataset, targets or columns[:1])
-    recipe = resolve_recipe(
-        frame.with_columns(**dict.fromkeys(set(columns) - set(targets))), recipe
-    )
-    resolved = {"dataset": dataset.id, **recipe.model_dump(mode="json"), "promote": request.promote}
-    with context.database.write() as session:
-        ensure_model(session, name)
-        return submit(context, session, caller, "training", name, {"recipe": resolved})
+    if request.logged:
+        check_recipe(context, datasets, Recipe(target=recipe.target, positive=recipe.positive))
+    else:
+        recipe = check_recipe(context, datasets, recipe)
+    gate = request.model_dump(include=set(Gate.model_fields))
+    resolved = pinned(request, datasets) | recipe.model_dump(mode="json") | gate
+    return {"recipe": resolved, "after": before and before.number, "mark": mark}
 
 
 class _Estimate(BaseModel):
@@ -78,9 +97,7 @@ def import_version(
         verdict = apply_verdict(
             session, caller, version, judge(rule, bundle.model, champion, _unknown)
         )
-        view = NewVersion(
-            **dict(VersionView.of(version)), promoted=verdict.promote, reason=verdict.reason
-        )
+        view = NewVersion.decided(version, verdict.promote, verdict.reason)
     context.snapshots.refresh()
     return view
 

@@ -1,0 +1,1 @@
+"""Retraining without a person, and trying a version on live traffic."""

@@ -236,7 +236,9 @@ def upgrade() -> None:
         ),
         sqlite_with_rowid=False,
     )
-    op.create_index(op.f("ix_labels_model_subject"), "labels", ["model", "subject"], unique=False)
+    op.create_index(
+        "ix_labels_subject", "labels", ["model", "subject", "at", "last_at", "event"], unique=False
+    )
     op.create_table(
         "outcome_feeds",
         sa.Column("model", sa.String(), nullable=False),

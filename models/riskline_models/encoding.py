@@ -238,9 +238,18 @@ class Encoder:
             return [keys and row[keys[0]] for row, keys in zip(records, spellings, strict=True)]
 
     def _read_series(self, series: "pl.Series", column: int) -> Floats:
+        import polars as pl
+
+        field = self.schema.fields[column]
         if series.dtype.is_nested():
             return np.where(series.is_null().to_numpy(), np.nan, UNREADABLE_MARK)
-        if self.schema.fields[column].type == "number" and series.dtype.is_numeric():
+        if (
+            field.levels and series.dtype == pl.String
+        ):  # Most files spell levels as the schema does.
+            known = series.cast(pl.Enum(field.levels), strict=False)
+            if known.null_count() == series.null_count():
+                return known.to_physical().cast(float).to_numpy()
+        if field.type == "number" and series.dtype.is_numeric():
             numbers = series.cast(float).to_numpy()
             return np.where(np.abs(numbers) >= LARGEST, UNREADABLE_MARK, numbers)
         return read_distinct(series, self._readers[column])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from riskline_models.numeric import Floats, Integers, Mask
+from riskline_models.herding import herd
+from riskline_models.numeric import Floats, Mask
 from riskline_models.preparation.groups import hash_rows
 from riskline_models.preparation.joint import fit_joint, locate, sample_rows
 from riskline_models.preparation.levels import FEWEST_PER_LEVEL
@@ -34,7 +35,7 @@ def synthesise(values: Floats, schema: Schema, seed: int) -> Floats:
     rows = np.vstack([candidates, real])
     features = _features(rows, locate(rows, joint.starts, joint.points), schema, random)
     features -= features[len(candidates) :].mean(axis=0)
-    return np.ascontiguousarray(candidates[_herd(features[: len(candidates)])])
+    return np.ascontiguousarray(candidates[herd(features[: len(candidates)], SIZE)])
 
 
 def _is_personal(candidates: Floats, values: Floats) -> Mask:
@@ -57,14 +58,3 @@ def _features(
     waves = np.cos(angles + random.uniform(0, 2 * np.pi, _WAVES)) * np.sqrt(axes / _WAVES)
     sizes = np.minimum(np.abs(positions), _FARTHEST)
     return np.hstack([positions, numbers, sizes, waves])
-
-
-def _herd(features: Floats) -> Integers:
-    """Choose, one at a time, the row that brings the chosen rows' mean closest to zero."""
-    costs = (features**2).sum(axis=1)
-    chosen = np.empty(min(SIZE, len(features)), np.int64)
-    for place in range(len(chosen)):
-        chosen[place] = costs.round(6).argmin()
-        costs += 2 * (features @ features[chosen[place]])
-        costs[chosen[place]] = np.inf
-    return chosen

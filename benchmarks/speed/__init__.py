@@ -1,0 +1,1 @@
+"""Riskline beside its peers, on every path. Run `python -m benchmarks.speed`."""

@@ -6,7 +6,7 @@ from riskline_models.numeric import Floats
 from riskline_models.schema import Schema
 from riskline_models.scorers.base import Scorer
 
-_FEWEST_ROWS, _MOST_ROWS, _SCORED_ROWS = 100, 1_000, 20_000
+_FEWEST_ROWS, _MOST_ROWS, _SCORED_ROWS = 100, 2_000, 30_000
 
 
 def with_reliance(schema: Schema, scorer: Scorer, values: Floats, seed: int) -> Schema:
@@ -18,7 +18,8 @@ def with_reliance(schema: Schema, scorer: Scorer, values: Floats, seed: int) -> 
     for column in range(rows.shape[1]):
         own = rows[:, column].copy()
         rows[:, column] = donors[:, column]
-        moves[column] = np.abs(scorer.log_odds(rows) - before).mean()
+        # The root mean square does justice to a field that is rarely set but then decisive.
+        moves[column] = np.linalg.norm(scorer.log_odds(rows) - before)
         rows[:, column] = own
     shares = moves / moves.sum() if moves.any() else np.full(len(moves), 1 / len(moves))
     fields = zip(schema.fields, shares.tolist(), strict=True)

@@ -249,7 +249,7 @@ def upgrade() -> None:
         sa.Column("received_at", sa.Double(), nullable=True),
         sa.Column("covers_anonymous", sa.Boolean(), nullable=False),
         sa.Column("restarted_at", sa.Double(), nullable=False),
-        sa.Column("swept_to", sa.String(), nullable=False),
+        sa.Column("swept_to", sa.String(), nullable=True),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
             ["model"], ["models.name"], name=op.f("fk_outcome_feeds_model"), ondelete="CASCADE"

@@ -22,12 +22,14 @@ from riskline_models.scorers.calibrator import Calibrator
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 30
+MAX_MANIFEST_BYTES = 32 << 20
 
 _MANIFEST = "manifest.json"
 _PROBES = 8
 _PROBE_TOLERANCE = 1e-7
 _DTYPES = frozenset({"<f8", "<f4", "<i8", "<i4", "<i2", "<u4", "<u2", "|u1", "|i1", "|b1"})
-_DAMAGE = (
+_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # The others unpack without a bound.
+DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, msgspec.MsgspecError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
 )
@@ -64,20 +66,22 @@ def read_bundle(content: bytes) -> Model:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             return _load(archive)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise BundleError("The file is not a Riskline bundle, or is damaged.") from error
 
 
 def _load(archive: zipfile.ZipFile) -> Model:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise BundleError(f"The bundle unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB.")
-    manifest = msgspec.json.decode(archive.read(_MANIFEST))
+    if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise BundleError(f"The bundle's manifest is past {MAX_MANIFEST_BYTES >> 20} MB.")
+    files = {entry.filename: _read(archive, entry) for entry in archive.infolist()}
+    manifest = msgspec.json.decode(files[_MANIFEST])
     if (version := manifest["format_version"]) != FORMAT_VERSION:
         raise BundleError(
             f"The bundle has format {int(version)} and this release reads format "
             f"{FORMAT_VERSION}: upgrade Riskline."
         )
-    files = {name: archive.read(name) for name in archive.namelist()}
     model = Model(
         schema=Schema.model_validate(manifest["schema"]),
         scorer=_unpack(manifest["scorer"], files),
@@ -97,12 +101,36 @@ def _load(archive: zipfile.ZipFile) -> Model:
         and model.background.size
     ):
         raise ValueError("misplaced part")
+    _check_description(model)
     model.scorer.validate(width)
     model.calibrator.validate()
-    error = np.abs(model.probabilities(_probe_rows(model)) - np.array(manifest["probes"]))
+    with np.errstate(all="ignore"):
+        error = np.abs(model.probabilities(_probe_rows(model)) - np.array(manifest["probes"]))
     if not error.max() <= _PROBE_TOLERANCE:
         raise BundleError("The bundle is damaged: it does not give the probabilities it stored.")
     return model
+
+
+def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    if entry.compress_type not in _COMPRESSIONS:
+        raise ValueError("unknown compression")
+    with archive.open(entry) as file:
+        return file.read(entry.file_size)  # Without a size it unpacks all, whatever was declared.
+
+
+def _check_description(model: Model) -> None:
+    """Prove what every list of models, and the API's reference, takes for granted."""
+    schema, codes = model.schema, np.array(model.schema.code_counts)
+    texts = (model.recipe.get(name) for name in ("outcome", "id_column", "target", "method"))
+    levels = model.background[:, codes > 0]
+    if not (
+        len(set(schema.names)) == len(schema.names)
+        and all(isinstance(text, str | None) for text in texts)
+        and np.isfinite(model.background).all()
+        and ((levels >= 0) & (levels < codes[codes > 0])).all()
+    ):
+        raise ValueError("inconsistent schema")
+    model.example()
 
 
 def _probe_rows(model: Model) -> NDArray[np.float64]:

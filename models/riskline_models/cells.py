@@ -1,5 +1,6 @@
 """How one value becomes one number, and what can be wrong with it."""
 
+import hashlib
 import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -51,6 +52,14 @@ class _Absent:
 ABSENT = _Absent()
 
 
+def gap_mark(word: object) -> int:
+    """Recognise a stray word without keeping it, since it may be a note about someone.
+
+    So many texts share each of these 24-bit marks that trying all phone numbers finds nobody's.
+    """
+    return int.from_bytes(hashlib.sha256(level_key(word).encode(errors="replace")).digest()[:3])
+
+
 def reader_for(field: Field) -> Callable[[Any], float]:
     words = dict.fromkeys(field.gap_words, math.nan)
     if field.type == "level":
@@ -58,12 +67,14 @@ def reader_for(field: Field) -> Callable[[Any], float]:
     if field.takes_yes_no:
         words |= dict.fromkeys(YES_WORDS, 1.0) | dict.fromkeys(NO_WORDS, 0.0)
     read = read_date_cell if field.type == "date" else _read_number_cell
-    if not words:
+    marks = frozenset(field.gap_marks)
+    if not (words or marks):
         return read
 
     def read_with_words(value: Any) -> float:
-        cell = read(value)
-        return words.get(level_key(value), cell) if cell == UNREADABLE_MARK else cell
+        if (cell := read(value)) != UNREADABLE_MARK:
+            return cell
+        return words.get(level_key(value), math.nan if gap_mark(value) in marks else cell)
 
     return read_with_words
 

@@ -33,7 +33,9 @@ class Field(BaseModel):
     takes_yes_no: bool = False
     """Training saw only 0 and 1 in this number, so yes and true are read as 1."""
     gap_words: tuple[str, ...] = ()
-    """Words that stood in for a value in training, such as `unknown`; they count as gaps."""
+    """Words that count as gaps here, as `no` does in a tick box."""
+    gap_marks: tuple[int, ...] = ()
+    """Short hashes of the words that stood in for a value in training; they too count as gaps."""
     typical: float | str | None = None
     """The median or the commonest level, for examples and forms."""
     optional: bool = False

@@ -68,8 +68,8 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
         )
         frame = frame[rows]
     _require_events(y, None, FEWEST_EVENTS, "rows")
-    if len(others := read_column(frame[recipe.target].filter(y == 0), "level").levels) > 1:
-        warnings.append(f"The outcomes {listed(others)} all count as no event.")
+    if len((others := read_column(frame[recipe.target].filter(y == 0), "level")).levels) > 1:
+        warnings.append(f"The outcomes {listed(_quotable(others))} all count as no event.")
 
     columns = {s.name: _read(s, y, recipe) for s in frame if s.name != recipe.target}
     recipe = recipe.model_copy(update={"id_column": recipe.id_column or _find_id(columns, recipe)})
@@ -239,6 +239,15 @@ def _group(
     return groups
 
 
+def _quotable(column: Column) -> list[str]:
+    """A rare value that is longer than a slip of yes or no may be a note about someone."""
+    counts = zip(column.levels, column.level_counts, strict=True)
+    return [
+        level if count >= FEWEST_PER_LEVEL or len(level) <= len("yes") else "(a rare value)"
+        for level, count in counts
+    ]
+
+
 def _field_warnings(
     field: Field, column: Column, encoded: Encoded, position: int, rows: Integers
 ) -> Iterator[str]:
@@ -254,11 +263,10 @@ def _field_warnings(
                 f"{field.name!r} is later than as_of in {where(np.flatnonzero(days_ago < 0))}. "
                 "Unless it is a planned date, it was not known then: check as_of."
             )
-    if column.stray_rows.size:
-        words = [word[:40] for word in column.stray_words.unique(maintain_order=True)[:3]]
+    if column.stray_rows.size:  # The words stay out of the report: they may be about someone.
         yield (
-            f"{field.name!r} holds {field.type}s, but words such as {listed(words)} in "
-            f"{where(column.stray_rows)}. These cells count as empty."
+            f"{field.name!r} holds {field.type}s, but words in {where(column.stray_rows)}. "
+            "These cells count as empty."
         )
     flags = encoded.flags[:, position]
     ruled_out = np.flatnonzero((flags == Flag.OUT_OF_LIMITS) | (flags == Flag.UNKNOWN_LEVEL))

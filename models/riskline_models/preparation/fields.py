@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from riskline_models.cells import gap_mark
 from riskline_models.errors import RecipeError
 from riskline_models.numeric import Floats, Integers
 from riskline_models.preparation import names
@@ -101,7 +102,7 @@ def _range_facts(
         "low": float(known.min()),
         "high": float(known.max()),
         "typical": float(np.quantile(known, 0.5, method="lower")),
-        "gap_words": tuple(sorted({level_key(word) for word in words})),
+        "gap_marks": tuple(sorted(set(map(gap_mark, words)))),
     }
 
 

@@ -31,3 +31,48 @@ def test_no_key_a_wrong_key_and_a_revoked_key_are_refused(server):
         response = server.client(key).post("/v1/models/churn/predict", json={})
         assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
         assert server.client(key).get("/v1/models").status_code == 401
+
+
+def new_key(server, **options):
+    body = {"name": unique("key"), "role": "viewer"} | options
+    return server.call("POST", "/v1/keys", 201, json=body)
+
+
+def works(server, key):
+    with server.client(key) as client:
+        return client.get("/v1/models?limit=1").status_code == 200
+
+
+def test_a_key_expires_and_can_be_given_longer(server):
+    key = new_key(server, expires_at="2999-01-01T00:00:00+02:00")
+    assert key["expires_at"] == "2998-12-31T22:00:00Z"
+    for expires_at, valid in (("2001-01-01T00:00:00", False), (None, True)):
+        server.call("PATCH", f"/v1/keys/{key['id']}", json={"expires_at": expires_at})
+        assert works(server, key["key"]) == valid
+    for expires_at in ("2001-01-01T00:00:00", "0001-01-01T00:00:00+14:00"):
+        body = {"name": unique("late"), "role": "viewer", "expires_at": expires_at}
+        server.call("POST", "/v1/keys", 422, json=body)
+
+
+def test_a_rotated_key_works_until_its_overlap_ends(server):
+    first = new_key(server, models=["churn"], expires_at="2999-01-01T00:00:00Z")
+    second = server.call("POST", f"/v1/keys/{first['id']}/rotate", 201)
+    assert all(second[name] == first[name] for name in ("name", "role", "models"))
+    assert second["expires_at"].startswith("2999-01-01")
+    server.call("POST", f"/v1/keys/{first['id']}/rotate", 409)
+    third = server.call("POST", f"/v1/keys/{second['id']}/rotate", 201, json={"overlap_hours": 0})
+    assert [works(server, key["key"]) for key in (first, second, third)] == [True, False, True]
+
+
+def test_the_command_line_rotates_and_revokes_on_a_running_server(server):
+    old = new_key(server)
+    [new] = server.run("keys", "rotate", old["name"]).stdout.splitlines()
+    assert works(server, old["key"]) and works(server, new)
+    server.run("keys", "revoke", old["name"])
+    assert old["name"] not in server.run("keys", "list").stdout
+    assert not works(server, old["key"]) and not works(server, new)
+
+
+def test_a_name_in_the_audit_trail_cannot_be_borrowed(server):
+    for name in ("admin", "riskline", "command line"):
+        server.call("POST", "/v1/keys", 409, json={"name": name, "role": "viewer"})

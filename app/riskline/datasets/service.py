@@ -1,8 +1,9 @@
-"""Storing uploaded tables as Parquet, and reading them back.
+"""Storing uploaded tables as Parquet under their hash, and reading them back.
 
 polars is imported where it is used: an API process that only scores never loads it.
 """
 
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from sqlalchemy.orm import Session
 from riskline.audit.service import audit
 from riskline.auth.roles import Caller
 from riskline.context import Context
-from riskline.database import new_id
+from riskline.database import lock, new_id
 from riskline.datasets.apart import SMALL_BYTES, run_apart
 from riskline.datasets.tables import Dataset
 from riskline.errors import NotFoundError
@@ -54,10 +55,13 @@ def store_frame(
 def _register(context: Context, caller: Caller, table: Path, dataset: Dataset) -> Dataset:
     dataset.models = None if caller.models is None else sorted(caller.models)
     dataset.id, dataset.created_by = new_id(), caller.name
-    dataset.file = f"datasets/{dataset.id}.parquet"  # Never shared, so deleting it is safe.
     with table.open("rb") as content:
+        dataset.file = f"datasets/{hashlib.file_digest(content, 'sha256').hexdigest()}.parquet"
+        content.seek(0)
         context.storage.put(dataset.file, content)
     with context.database.write() as session:
+        lock(session, dataset.file)
+        next(context.storage.chunks(dataset.file))  # Deleting a twin may just have taken it.
         session.add(dataset)
         audit(session, caller.name, "dataset.uploaded", dataset=dataset.id, rows=dataset.rows)
     return dataset

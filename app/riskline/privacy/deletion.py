@@ -2,13 +2,15 @@
 
 from datetime import datetime
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from riskline.audit.service import audit
 from riskline.auth.roles import Caller
 from riskline.context import Context
+from riskline.database import lock
 from riskline.datasets.service import get_dataset
+from riskline.datasets.tables import Dataset
 from riskline.errors import ConflictError
 from riskline.features import Hook
 from riskline.jobs import queue
@@ -38,12 +40,14 @@ def delete_dataset(context: Context, caller: Caller, dataset_id: str) -> None:
     with context.database.write() as session:
         dataset = get_dataset(session, caller, dataset_id)
         for job in session.scalars(select(Job).where(Job.state.in_(UNFINISHED))):
-            if job.payload.get("recipe", job.payload).get("dataset") == dataset.id:
+            if dataset.id in str(job.payload):
                 raise ConflictError(f"Job {job.id} needs this dataset: wait for it, or cancel it.")
         deleting_dataset.fire(session, dataset.id)
+        lock(session, dataset.file)
         session.delete(dataset)
         audit(session, caller.name, "dataset.deleted", dataset=dataset.id)
-    context.storage.delete(dataset.file)
+        if not session.scalar(select(Dataset.id).where(Dataset.file == dataset.file).limit(1)):
+            context.storage.delete(dataset.file)
     empty_write_ahead_logs(context)
 
 
@@ -66,8 +70,8 @@ def delete_model(context: Context, caller: Caller, name: str) -> None:
     deleting_model.fire(context, name)
     with hold_log(context) as session:
         model = get_model(session, name, for_update=True)
-        stored = select(Version.file, func.max(Version.created_at)).where(Version.model == name)
-        bundles = dict(session.execute(stored.group_by(Version.file)).all())
+        versions = session.scalars(select(Version).filter_by(model=name).order_by(Version.number))
+        bundles = {file: v.created_at for v in versions for file in (v.file, v.seen_file) if file}
         jobs = delete(Job).where(Job.model == name).returning(Job.input_file, Job.result_file)
         files = [file for both in session.execute(jobs) for file in both if file]
         session.execute(delete(Prediction).where(Prediction.model == name))

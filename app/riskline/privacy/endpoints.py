@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from fastapi import Query
 from pydantic import Field, StrictInt
-from sqlalchemy import select
+from sqlalchemy import String, cast, select
 
 from riskline.audit.service import record_mark
 from riskline.audit.tables import AuditEntry
@@ -80,6 +80,6 @@ def list_audit_entries(
     if record_id is not None:
         with context.database.write() as session:
             mark = record_mark(session, record_key(record_id) or "")
-        query = query.where(AuditEntry.details["record"].as_string() == mark)
+        query = query.where(cast(AuditEntry.details, String).contains(mark))
     with context.database.read() as session:
         return window.page(session, query.order_by(AuditEntry.id.desc()), AuditView.model_validate)

@@ -132,8 +132,8 @@ def _datasets_holding(context: Context, record_id: str) -> list[Holder]:
 
     with context.database.read() as session:
         datasets = session.scalars(select(Dataset).order_by(Dataset.created_at)).all()
-        declared = session.scalars(select(Version.recipe["id_column"].as_string()).distinct())
-        id_columns = ["id", *filter(None, declared)]
+        recipes = session.scalars(select(Version.recipe))
+        id_columns = list({recipe.get("id_column") or "id" for recipe in recipes})
     holders = []
     for dataset in datasets:
         inferred = [column["name"] for column in dataset.columns if column["type"] == "identifier"]

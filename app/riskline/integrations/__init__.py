@@ -1,0 +1,1 @@
+"""Other systems' protocols, each a thin adapter on the scoring core."""

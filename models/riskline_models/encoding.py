@@ -25,6 +25,7 @@ from riskline_models.cells import (
     read_date_cell,
     reader_for,
 )
+from riskline_models.clean_records import CleanRecord, cells_of
 from riskline_models.numeric import Floats, kernel
 from riskline_models.schema import Field, Schema
 from riskline_models.spelling import EPOCH, name_key
@@ -125,6 +126,13 @@ class Encoder:
             for row, column in np.argwhere(_needs_text(encoded.flags)).tolist():
                 encoded.texts.setdefault(row, {})[column] = str(rows[row][column])[:_KEPT_TEXT]
         return encoded
+
+    def encode_clean(
+        self, records: Sequence[CleanRecord], *, allow_missing: bool = False
+    ) -> Encoded:
+        """Like `encode_records`, for records of a `clean_record_type`."""
+        given, ids = cells_of(records)
+        return self.check(given, np.array([_day(None)]), ids, allow_missing=allow_missing)
 
     def encode_frame(
         self, frame: "pl.DataFrame", *, allow_missing: bool = False, as_of: date | None = None

@@ -1,0 +1,90 @@
+"""A type into which msgspec decodes cleanly spelt JSON records, straight to numbers.
+
+It holds no rule of its own. It takes only what needs no reading (plain numbers, nulls, and levels
+and names exactly as the schema spells them), so whatever it refuses goes the ordinary way.
+"""
+
+import enum
+import re
+import struct
+from collections.abc import Sequence
+from functools import cache, reduce
+from itertools import starmap
+from operator import or_
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+
+from riskline_models.cells import ABSENT_MARK, LARGEST, reader_for
+from riskline_models.numeric import Floats
+from riskline_models.schema import Field, Schema
+
+_MOST_LEVELS = 1_000
+"""Enumerations are slow to build."""
+_NOT_IN_A_STRUCT_KEY = re.compile(r'["\\\x00-\x1f]')
+_WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
+_Number = Annotated[float, msgspec.Meta(gt=-LARGEST, lt=LARGEST)]
+
+
+class CleanRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The identifier, and then a cell for each field."""
+
+    id: str | int | None = None
+
+
+class _Code(float, enum.Enum):
+    """Is a level's code, and is looked up by the level's text."""
+
+    def __new__(cls, level: str | int, code: float) -> "_Code":
+        member = float.__new__(cls, code)
+        member._value_ = level
+        return member
+
+
+def clean_record_type(schema: Schema, id_key: str) -> type[CleanRecord] | None:
+    """Return None for a schema whose records always need reading."""
+    keys = [id_key, *schema.names]
+    if (
+        any(field.type == "date" for field in schema.fields)
+        or sum(schema.code_counts) > _MOST_LEVELS
+        or any(map(_NOT_IN_A_STRUCT_KEY.search, keys))
+        or len(set(keys)) < len(keys)
+    ):
+        return None
+    cells = [(f"cell_{n}", _cell_type(field), ABSENT_MARK) for n, field in enumerate(schema.fields)]
+    attributes = ["id", *(name for name, *_ in cells)]
+    return msgspec.defstruct(
+        "Record",
+        [("id", str | int | None, None), *cells],
+        bases=(CleanRecord,),
+        rename=dict(zip(attributes, keys, strict=True)),
+    )
+
+
+def _cell_type(field: Field) -> Any:
+    if field.type == "number":
+        return _Number | None
+    read, choices = reader_for(field), [type(None)]
+    whole = [int(level) for level in field.levels if _WHOLE_NUMBER.fullmatch(level)]
+    for spellings in filter(None, (field.levels, whole)):
+        members = {f"level_{n}": (level, read(level)) for n, level in enumerate(spellings)}
+        choices.append(_Code("Level", members))  # type: ignore[arg-type]
+    return reduce(or_, choices)
+
+
+def cells_of(records: Sequence[CleanRecord]) -> tuple[Floats, list[Any]]:
+    """Return the matrix of cells, and the identifiers."""
+    rows = [astuple(record)[1:] for record in records]
+    try:
+        packed = bytearray().join(starmap(_row_format(len(rows[0])).pack, rows))
+        given = np.ndarray((len(rows), len(rows[0])), np.float64, packed)
+    except struct.error:  # A null, which NumPy reads as NaN at a third of the speed.
+        given = np.array(rows, np.float64)
+    return given, [record.id for record in records]
+
+
+@cache
+def _row_format(width: int) -> struct.Struct:
+    return struct.Struct(f"{width}d")

@@ -11,23 +11,27 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.data import SETS
+from benchmarks.data import SHARED
 from benchmarks.filling import fill_log, filled_id
 from riskline.context import Context
 from riskline.monitoring.performance import MOST_CASES
 from riskline.settings import Settings
+from riskline.starters.sources import starter_recipe, starter_table
 from tests.server import Server
 
 _QUERIES = 5
 
 
 def main(rows: int) -> None:
-    table = pl.read_csv(SETS["telco"].path)
+    table = starter_table("churn", SHARED / "data")
     # The dearest number of labels is one that only just needs no smaller sample.
     labelled = min(rows, int(0.99 * MOST_CASES) * (8 if rows >= 8 * MOST_CASES else 1))
     numbers = pl.int_range(labelled, eager=True)
     outcomes = pl.DataFrame(
-        {"id": map(filled_id, numbers), "outcome": table["Churn"].gather(numbers % table.height)}
+        {
+            "id": map(filled_id, numbers),
+            "outcome": table[starter_recipe("churn").target].gather(numbers % table.height),
+        }
     )
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder) / "home") as server:
         context = Context(Settings(**server.settings))

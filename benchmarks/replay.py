@@ -95,7 +95,7 @@ def catch(replay: Replay, what: str, field: str, shift: Shift) -> str:
     shifted, needed, named = shift(replay.rows), [], 0
     for _ in range(TRIALS):
         # The shift begins at a random place within the stretch that is being filled.
-        for size in (WINDOW_RECORDS, int(random.integers(1, WINDOW_RECORDS))):
+        for size in (WINDOW_RECORDS, WINDOW_RECORDS, int(random.integers(1, WINDOW_RECORDS))):
             replay.send(draw(replay.rows, size))
         assert not replay.alerts(), "the last alert was not resolved"
         sent = 0

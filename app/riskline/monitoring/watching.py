@@ -180,7 +180,8 @@ def _late_since(feed: Feed, now: float) -> float | None:
     if feed.horizon is None:
         since = max(feed.received_at or 0, feed.complete_through or 0) or now
     else:
-        since = feed.complete_through or feed.received_at or feed.restarted_at
+        first_due = (feed.restarted_at or now) + feed.horizon * DAY
+        since = feed.complete_through or feed.received_at or first_due
     return since if now - since > feed.overdue_after * DAY else None
 
 

@@ -1,6 +1,7 @@
 """Keeping the labels in step with the log, the outcomes and the passing of time."""
 
 import math
+import time
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -23,6 +24,8 @@ TRIAL = "trial"
 """The source of records that someone tries out by hand. They never count."""
 TIERS = 16
 SUBJECTS_AT_ONCE = 1_000
+PAUSE_SECONDS = 0.005
+"""Between transactions: SQLite's other writers poll, and need a gap to find."""
 
 Histories = dict[str, list[Any]]
 """By subject and oldest first, rows of `id`, `at`, `version` and `probability`."""
@@ -56,7 +59,7 @@ def load_histories(
 ) -> Histories:
     """`anonymous` are the ids of predictions that have no record id."""
     columns = Prediction.id, Prediction.at, Prediction.version, Prediction.probability
-    histories = defaultdict(list)
+    histories: dict[Any, list[Any]] = defaultdict(list)
     for key, wanted in ((Prediction.record_id, record_ids), (Prediction.id, anonymous)):
         if wanted:
             query = select(*columns, key.label("subject")).where(is_served(model), key.in_(wanted))
@@ -74,11 +77,11 @@ def load_reports(session: Session, model: str, subjects: Collection[str]) -> Rep
     return reports
 
 
-def relabel(session: Session, feed: Feed, histories: Histories, reports: Reports) -> int:
-    """Replace these subjects' labels, and return how many they now have."""
+def relabel(session: Session, feed: Feed, histories: Histories, reports: Reports) -> None:
+    """Replace these subjects' labels."""
     horizon = math.inf if feed.horizon is None else feed.horizon * DAY
     matured, earliest = matured_before(feed), feed.complete_from or -math.inf
-    silence_speaks = feed.horizon is not None and feed.complete_through is not None
+    silence_speaks = _silence_speaks(feed)
     found: dict[int, dict[str, tuple[Any, ...]]] = defaultdict(dict)
     for subject, history in histories.items():
         times = [row[1] for row in history]
@@ -101,7 +104,6 @@ def relabel(session: Session, feed: Feed, histories: Histories, reports: Reports
             labels = [(*rows[id], own.tobytes()) for id, own in zip(ids, values, strict=True)]
             insert_many(session, Label, labels)
             _count(session, feed, [(version, row[6], row[9]) for row in labels], 1)
-    return sum(map(len, found.values()))
 
 
 def tier_of(prediction_id: str) -> int:
@@ -149,10 +151,14 @@ def _unswept(session: Session, feed: Feed, limit: int) -> Sequence[Any]:
     return session.execute(query.order_by(Prediction.id).limit(limit)).all()
 
 
+def _is_due(session: Session, feed: Feed) -> bool:
+    return feed.swept_to is None or bool(_unswept(session, feed, 1))
+
+
 def is_swept(context: Context, model: str) -> bool:
     with context.database.read() as session:
         feed = session.get(Feed, model)
-        return feed is None or not _unswept(session, feed, 1)
+        return feed is None or not _is_due(session, feed)
 
 
 def sweep_some(context: Context, model: str) -> bool:
@@ -161,31 +167,54 @@ def sweep_some(context: Context, model: str) -> bool:
         return False
     with context.database.write() as session:
         feed = session.get(Feed, model, with_for_update=True)
-        if feed is None or not (rows := _unswept(session, feed, SUBJECTS_AT_ONCE)):
-            return False
-        # Reading a record's history once a case, and not once a prediction, keeps this linear.
-        ends = select(Label.subject, func.max(Label.last_at)).group_by(Label.subject)
-        ends = ends.where(Label.model == model, Label.subject.in_({r[1] or r[0] for r in rows}))
-        labelled_to = dict(session.execute(ends).tuples().all())
-        due = [row for row in rows if row.at > labelled_to.get(row[1] or row[0], -math.inf)]
-        record_ids = {row.record_id for row in due if row.record_id}
-        anonymous = [row.id for row in due if not row.record_id]
-        histories = load_histories(session, model, record_ids, anonymous)
-        relabel(session, feed, histories, load_reports(session, model, histories))
-        feed.swept_to = rows[-1].id
+        if feed and feed.swept_to is None:
+            _clear_some(session, feed)
+        elif feed and (rows := _unswept(session, feed, SUBJECTS_AT_ONCE)):
+            _label_due(session, feed, rows)
+            feed.swept_to = rows[-1].id
     return True
+
+
+def _clear_some(session: Session, feed: Feed) -> None:
+    some = select(Label.subject).where(Label.model == feed.model).order_by(Label.subject)
+    subjects = session.scalars(some.limit(SUBJECTS_AT_ONCE)).all()
+    remove_labels(session, feed, Label.subject.in_(subjects))
+    if len(subjects) < SUBJECTS_AT_ONCE:
+        feed.swept_to, feed.restarted_at = "", time.time()
+
+
+def _label_due(session: Session, feed: Feed, rows: Sequence[Any]) -> None:
+    """Read a record's history once for a case that gets a label, and not for every prediction."""
+    subjects = {row.record_id or row.id for row in rows}
+    ends = select(Label.subject, func.max(Label.last_at)).group_by(Label.subject)
+    ends = ends.where(Label.model == feed.model, Label.subject.in_(subjects))
+    labelled_to = dict(session.execute(ends).tuples().all())
+    reports = load_reports(session, feed.model, subjects)
+    due = [
+        row
+        for row in rows
+        if row.at > labelled_to.get(subject := row.record_id or row.id, -math.inf)
+        and (_silence_speaks(feed) or subject in reports)
+    ]
+    record_ids = {row.record_id for row in due if row.record_id}
+    anonymous = [row.id for row in due if not row.record_id]
+    relabel(session, feed, load_histories(session, feed.model, record_ids, anonymous), reports)
+
+
+def _silence_speaks(feed: Feed) -> bool:
+    return feed.horizon is not None and feed.complete_through is not None
 
 
 def sweep_every_model(context: Context) -> bool:
     with context.database.read() as session:
-        due = [feed.model for feed in session.scalars(select(Feed)) if _unswept(session, feed, 1)]
+        due = [feed.model for feed in session.scalars(select(Feed)) if _is_due(session, feed)]
     if due:
         index_all(context)  # The sweep never turns back for a prediction that was still waiting.
-    return any([sweep_some(context, model) for model in due])  # noqa: C419  Each gets its turn.
+    return sum(sweep_some(context, model) for model in due) > 0
 
 
 def settle(context: Context, model: str) -> None:
     """Bring a model's labels up to date with everything sent so far."""
     index_all(context)
     while sweep_some(context, model):
-        pass
+        time.sleep(PAUSE_SECONDS)

@@ -7,14 +7,13 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
-from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from riskline.audit.service import audit
 from riskline.auth.roles import Caller
 from riskline.database import upsert
 from riskline.errors import InvalidError
-from riskline.outcomes.tables import Feed, Label, LabelCount
+from riskline.outcomes.tables import Feed
 from riskline.registry.versions import get_model
 from riskline_models.recipe import Strict
 
@@ -79,7 +78,7 @@ def set_policy(session: Session, caller: Caller, model: str, policy: Policy) -> 
     for name in given:
         setattr(feed, name, values[name])
     if before != (feed.horizon, feed.complete_from, feed.complete_through):
-        restart(session, feed)
+        feed.swept_to = None
     changes = policy.model_dump(mode="json", include=given)
     audit(session, caller.name, "outcomes.policy_set", model, **changes)
     return get_policy(session, model)
@@ -89,13 +88,6 @@ def hold_feed(session: Session, model: str) -> Feed:
     """Return the model's feed, locked: whoever changes its outcomes or labels holds it."""
     session.execute(upsert(session, Feed).values(model=model).on_conflict_do_nothing())
     return session.get_one(Feed, model, with_for_update=True, populate_existing=True)
-
-
-def restart(session: Session, feed: Feed) -> None:
-    """Drop the labels that older rules gave; the sweep makes them anew."""
-    for table in (Label, LabelCount):
-        session.execute(delete(table).where(table.model == feed.model))
-    feed.swept_to, feed.restarted_at, feed.revision = "", time.time(), feed.revision + 1
 
 
 def so_far(complete_through: datetime) -> float:

@@ -18,6 +18,7 @@ from riskline.database import insert_many
 from riskline.errors import InvalidError
 from riskline.outcomes.cases import Report
 from riskline.outcomes.labelling import (
+    PAUSE_SECONDS,
     SUBJECTS_AT_ONCE,
     Histories,
     is_served,
@@ -25,7 +26,7 @@ from riskline.outcomes.labelling import (
     load_reports,
     relabel,
 )
-from riskline.outcomes.policy import hold_feed, restart, so_far
+from riskline.outcomes.policy import hold_feed, so_far
 from riskline.outcomes.reading import (
     OutcomeList,
     OutcomeOptions,
@@ -85,6 +86,8 @@ def record_outcomes(
     index_all(context)
     received_at, unknown = time.time(), []
     for start in range(0, len(sent), SUBJECTS_AT_ONCE):
+        if start:
+            time.sleep(PAUSE_SECONDS)
         with context.database.write() as session:
             piece = sent[start : start + SUBJECTS_AT_ONCE]
             unknown += _store(session, hold_feed(session, model), piece, received_at, through)
@@ -105,7 +108,7 @@ def record_outcomes(
             feed.received_at = received_at
         if through is not None:
             if feed.complete_through is None and feed.horizon is not None:
-                restart(session, feed)
+                feed.swept_to = None
             feed.complete_through = max(through, feed.complete_through or through)
         counts = {"accepted": receipt.accepted, "unknown": receipt.unknown_count}
         audit(session, caller.name, "outcomes.received", model, **counts)
@@ -135,7 +138,7 @@ def _store(
         report = Report(anchor, event, occurred_at, received_at)
         reports[subject][anchor] = changed[subject, anchor] = report
         if subject == prediction_id and not feed.covers_anonymous:
-            feed.covers_anonymous, feed.swept_to = True, ""
+            feed.covers_anonymous, feed.swept_to = True, feed.swept_to and ""
     if replaced:
         key = (column == bindparam(column.key) for column in Outcome.__table__.primary_key)
         session.connection().execute(delete(Outcome).where(*key), replaced)
@@ -166,5 +169,6 @@ def _spellings(record_id: str | None) -> list[str]:
 
 def _latest(histories: Histories, subject: str, through: float | None) -> float:
     """An outcome without a date is about the latest prediction that it can be about."""
-    times: list[float] = [row[1] for row in histories[subject]]
-    return times[-1] if through is None else times[bisect_right(times, through) - 1]
+    history = histories[subject]
+    covered = 0 if through is None else bisect_right(history, through, key=lambda row: row[1])
+    return float(history[covered - 1][1])

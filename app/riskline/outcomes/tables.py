@@ -29,8 +29,8 @@ class Feed(OfModel, Base):
     """It has reported on a prediction without a record id, so its silence speaks of those too."""
     restarted_at: Mapped[float] = mapped_column(Double, default=0.0)
     """When the rules last changed."""
-    swept_to: Mapped[str] = mapped_column(default="")
-    """Predictions up to this id have been labelled by the present rules."""
+    swept_to: Mapped[str | None] = mapped_column(default="")
+    """Predictions up to this id are labelled. None while older rules' labels are being cleared."""
     revision: Mapped[int] = mapped_column(BigInteger, default=0)
     """Goes up whenever a label changes."""
 
@@ -53,7 +53,11 @@ class Label(OfModel, Base):
     """A prediction that counts, with its outcome. It follows from the log and the outcomes."""
 
     __tablename__ = "labels"
-    __table_args__ = (Index(None, "model", "subject"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        # Unless it holds every column that is read, SQLite prefers to scan the model's labels.
+        Index("ix_labels_subject", "model", "subject", "at", "last_at", "event"),
+        {"sqlite_with_rowid": False},
+    )
 
     version: Mapped[int] = mapped_column(primary_key=True)
     tier: Mapped[int] = mapped_column(primary_key=True)

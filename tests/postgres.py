@@ -7,6 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from tests.ports import free_port
 
 
@@ -25,9 +27,9 @@ class Postgres:
         self.user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
         if self.user:
             shutil.chown(self.folder, self.user)
-        self._run(
-            "initdb", "-D", "data", "-U", "riskline", "-A", "trust", "-E", "UTF8", "--no-sync"
-        )
+        self._run("initdb", "-D", "data", "-U", "tests", "-A", "trust", "-E", "UTF8", "--no-sync")
+        access = "host all tests 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        (self.folder / "data/pg_hba.conf").write_text(access)
         self.start()
 
     def start(self):
@@ -37,14 +39,26 @@ class Postgres:
     def stop(self, mode="fast"):
         self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
 
+    def processes(self):
+        main = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        return [main, *main.children()]
+
     def create_database(self):
         name = f"test_{secrets.token_hex(4)}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "riskline", name)
-        return f"postgresql://riskline@127.0.0.1:{self.port}/{name}"
+        self._execute(f"CREATE DATABASE {name}")
+        return f"postgresql://tests@127.0.0.1:{self.port}/{name}"
+
+    def create_owner(self, name, password):
+        """Add a user who needs a password, and a database of the same name."""
+        self._execute(f"CREATE USER {name} PASSWORD '{password}'")
+        self._execute(f"CREATE DATABASE {name} OWNER {name}")
 
     def remove(self):
         self.stop("immediate")
         shutil.rmtree(self.folder)
+
+    def _execute(self, statement):
+        self._run("psql", f"postgresql://tests@127.0.0.1:{self.port}/postgres", "-c", statement)
 
     def _run(self, program, *arguments):
         command = [postgres_programs() / program, *arguments]

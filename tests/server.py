@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import ssl
 import subprocess
 import sys
 import time
@@ -13,6 +14,8 @@ from tests.ports import free_port
 
 RISKLINE = Path(sys.executable).with_name("riskline")
 EXAMPLE_TABLE = Path(__file__).parents[1] / "examples" / "telco.csv"
+
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # httpx would load every root certificate each time.
 
 
 def eventually(check, seconds=180):
@@ -29,6 +32,10 @@ def unique(prefix):
     return f"{prefix}-{secrets.token_hex(3)}"
 
 
+def _variables(settings):
+    return {f"RISKLINE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 class Server:
     """Keyword arguments are settings: `Server(home, database_url=...)`."""
 
@@ -39,7 +46,8 @@ class Server:
         self.log_file = self.home.with_name(f"{self.home.name}-{self.port}.log")
         self.settings = {"home": home, **{k: v for k, v in settings.items() if v is not None}}
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("RISKLINE_")}
-        self.environment |= {f"RISKLINE_{k.upper()}": str(v) for k, v in self.settings.items()}
+        self.environment |= _variables(self.settings)
+        self.verify = _TLS
         self.process = self.key = self.admin = None
 
     def __enter__(self):
@@ -49,9 +57,24 @@ class Server:
         self.stop()
 
     def start(self):
+        self.launch()
+        return self.wait_until_ready()
+
+    def launch(self):
+        self.process = self.spawn("serve", "--port", str(self.port), *self.arguments)
+
+    def spawn(self, *arguments, **settings):
+        """Start a `riskline` command on this server's state, with other settings if given."""
+        environment = self.environment | _variables(settings)
         with self.log_file.open("a") as log:
-            command = [RISKLINE, "serve", "--port", str(self.port), *self.arguments]
-            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+            return subprocess.Popen(
+                [RISKLINE, *arguments],
+                env=environment,
+                stdout=log,
+                stderr=log,
+            )
+
+    def wait_until_ready(self):
         eventually(self._is_ready)
         if (key_file := self.home / "admin.key").exists():
             self.key = key_file.read_text().strip()
@@ -65,13 +88,16 @@ class Server:
     def _is_ready(self):
         assert self.process.poll() is None, self.log_file.read_text()
         try:
-            return httpx.get(f"{self.url}/health/ready", trust_env=False).status_code == 200
+            with self.client() as client:
+                return client.get("/health/ready").status_code == 200
         except httpx.TransportError:
             return False
 
     def client(self, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False)
+        return httpx.Client(
+            base_url=self.url, headers=headers, timeout=180, trust_env=False, verify=self.verify
+        )
 
     def run(self, *arguments, check=True):
         """Run a `riskline` command on this server's state."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import psutil
 from pydantic import Field, IPvAnyNetwork, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
@@ -35,8 +36,7 @@ class Settings(BaseSettings):
     job_attempts: PositiveInt = 3
     job_lease_seconds: PositiveFloat = 15.0
     job_max_seconds: PositiveFloat = 6 * 3_600
-    job_max_memory_mb: PositiveInt | None = None
-    """By default, three quarters of the machine's memory."""
+    job_max_memory_mb: PositiveInt = psutil.virtual_memory().total * 3 // 4 >> 20
 
     webhook_allowed_networks: list[IPvAnyNetwork] = []
     """Private or loopback networks that webhooks may reach."""

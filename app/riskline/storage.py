@@ -108,7 +108,7 @@ class S3Storage:
             self._store = S3Store.from_url(
                 url,
                 # The defaults would hold a request for minutes, and cut off a long download.
-                client_options={"timeout": "1h", "read_timeout": "30s"},
+                client_options={"timeout": "1h", "read_timeout": "30s", "allow_http": True},
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
             )
 

@@ -98,7 +98,7 @@ def _passed_limit(settings: Settings, pid: int, seconds: float) -> str | None:
     if seconds > settings.job_max_seconds:
         limit = f"{settings.job_max_seconds:,g} seconds (RISKLINE_JOB_MAX_SECONDS)"
         return f"The job passed its time limit of {limit}."
-    megabytes = settings.job_max_memory_mb or psutil.virtual_memory().total * 3 // 4 >> 20
+    megabytes = settings.job_max_memory_mb
     with contextlib.suppress(psutil.Error):
         if psutil.Process(pid).memory_info().rss >> 20 > megabytes:
             limit = f"{megabytes:,} MB (RISKLINE_JOB_MAX_MEMORY_MB)"

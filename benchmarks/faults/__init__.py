@@ -1,0 +1,1 @@
+"""Faults done to a real deployment, and what must hold afterwards."""

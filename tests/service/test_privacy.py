@@ -35,7 +35,7 @@ def idle(new_database, tmp_path_factory):
 
 
 def contents(server):
-    """Yield all that is stored, unpacked. Postgres keeps dead rows, so there it is the live ones."""
+    """Yield all that is stored, unpacked. Of Postgres, which keeps dead rows, the live ones."""
     for file in server.home.rglob("*"):
         if file.is_file() and file.suffix != ".lock":
             content = file.read_bytes()

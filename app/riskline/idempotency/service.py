@@ -26,7 +26,13 @@ async def answer_once(request: Request, caller: Caller, handle: Handler) -> Resp
     if not _KEY.fullmatch(key):
         raise MalformedError("An Idempotency-Key is 1 to 255 ASCII characters, such as a UUID.")
     # By name, so that a repeat may come with the key's successor.
-    scope = [caller.name, caller.role, sorted(caller.models or "*"), request.scope["path"], key]
+    scope = [
+        caller.name,
+        caller.role,
+        caller.models and sorted(caller.models),
+        request.scope["path"],
+        key,
+    ]
     claim = Claim(
         context_of(request),
         hashlib.sha256(msgspec.json.encode(scope)).hexdigest(),

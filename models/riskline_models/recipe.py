@@ -55,6 +55,14 @@ class BandRules(Strict):
     medium: CutRule | Share
     high: CutRule | Share
 
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        """Rules can be compared only once there is a model; plain values need not wait."""
+        medium, high = self.medium, self.high
+        if isinstance(medium, float) and isinstance(high, float) and medium > high:
+            raise ValueError("the medium band must not start above the high band")
+        return self
+
 
 class Recipe(Strict):
     target: str

@@ -189,8 +189,10 @@ def test_cuts_follow_their_rules_and_move_without_a_refit(trained):
 def test_bad_cut_rules_are_refused(trained):
     with pytest.raises(ValidationError, match="exactly one"):
         CutRule(sensitivity=0.9, capacity=0.1)
+    with pytest.raises(ValidationError, match="medium band"):
+        BandRules(medium=0.6, high=0.3)
     with pytest.raises(RecipeError, match="medium band"):
-        recut(trained.model, None, BandRules(medium=0.6, high=0.3))
+        recut(trained.model, None, BandRules(medium=CutRule(capacity=0.05), high=0.3))
 
 
 def test_moving_cuts_needs_no_scikit_learn():
@@ -208,6 +210,11 @@ def test_validation_finds_a_shift_and_recalibration_removes_it(trained):
     assert figure(after, "auc") == pytest.approx(figure(before, "auc"))
     assert model.cuts.threshold == pytest.approx(local["y"].mean(), abs=0.002)
     assert model.report["data"]["rows"] > 3_950
+
+
+def test_validation_takes_the_event_that_the_model_was_trained_on():
+    model = train(table(300), recipe(positive=0)).model
+    assert figure(validate(model, table(300, seed=1)), "auc") > 0.8
 
 
 def test_validation_counts_the_rows_that_it_cannot_use(trained):

@@ -36,7 +36,8 @@ def fit_calibrator(raw: Floats, y: Integers) -> Calibrator:
     knots = _knots(raw, y)
     count = len(knots) - 1
     bins = np.interp(raw, knots, _BINS_PER_PIECE * np.arange(count + 1)).astype(np.int64)
-    rows, events, total = (np.bincount(bins, weights) for weights in (None, _targets(y), raw))
+    summed = (np.ones(len(y)), _targets(y), raw)
+    rows, events, total = np.array([np.bincount(bins, terms) for terms in summed])
     used = rows > 0
     pieces = np.clip((total[used] / rows[used])[:, None], knots[:-1], knots[1:]) - knots[:-1]
     bends = np.diff(np.eye(count), axis=0)
@@ -89,7 +90,8 @@ def _knots(raw: Floats, y: Integers) -> Floats:
 def _targets(y: Integers) -> Floats:
     """Platt's targets, which keep a fit finite when the scores separate the classes."""
     others, events = np.bincount(y, minlength=2)
-    return np.where(y, (events + 1) / (events + 2), 1 / (others + 2))
+    targets: Floats = np.where(y, (events + 1) / (events + 2), 1 / (others + 2))
+    return targets
 
 
 def _fit_line(

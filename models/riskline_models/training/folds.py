@@ -14,7 +14,7 @@ _FOLDS = 5
 # A small table learns visibly less from four fifths of its rows, which would understate it.
 _SMALL_TABLE, _SMALL_TABLE_FOLDS = 2_000, 10
 # With this much held out, another fold would not change what anyone decides.
-_ENOUGH_ROWS, _ENOUGH_EVENTS = 16_000, 2_000
+_ENOUGH_ROWS, _ENOUGH_EVENTS, _ENOUGH_GROUPS = 16_000, 2_000, 125
 # From here a fold is so small a share that the evaluated fit serves as the model.
 _HUGE_TABLE, _HUGE_TABLE_FOLDS = 1_000_000, 25
 _LATEST_SHARE = 0.2
@@ -84,11 +84,10 @@ def plan_folds(
     """Choose the folds from the table's size, and deal the rows out to them."""
     rows, rarer = len(y), int(np.bincount(y, minlength=2).min())
     units = rows if groups is None else int(np.count_nonzero(np.bincount(groups)))
-    is_huge = rows >= _HUGE_TABLE and rarer >= _ENOUGH_EVENTS * _HUGE_TABLE_FOLDS and times is None
-    count = _SMALL_TABLE_FOLDS if rows < _SMALL_TABLE else _FOLDS
-    is_huge = is_huge and units >= _HUGE_TABLE_FOLDS**2
-    count = max(2, min(_HUGE_TABLE_FOLDS if is_huge else count, units, rarer))
-    share = max(_ENOUGH_ROWS / rows, _ENOUGH_EVENTS / rarer, _HUGE_TABLE_FOLDS * count / units)
+    share = max(_ENOUGH_ROWS / rows, _ENOUGH_EVENTS / rarer, _ENOUGH_GROUPS / units)
+    is_huge = rows >= _HUGE_TABLE and share * _HUGE_TABLE_FOLDS <= 1 and times is None
+    usual = _SMALL_TABLE_FOLDS if rows < _SMALL_TABLE else _FOLDS
+    count = _HUGE_TABLE_FOLDS if is_huge else max(2, min(usual, units, rarer))
     runs = min(count, math.ceil(count * share))
     if times is None:
         folds = Folds(assign_folds(y, groups, count, seed), count, runs, refit=not is_huge)

@@ -189,8 +189,8 @@ def _account(cases: Cases, contest: Contest, winner: Winner) -> dict[str, Any]:
 
 
 def _provenance(cases: Cases, winner: Winner) -> dict[str, Any]:
-    digest = hashlib.sha256(np.ascontiguousarray(cases.values))
-    digest.update(np.ascontiguousarray(cases.y))
+    digest = hashlib.sha256(np.ascontiguousarray(cases.values).data)
+    digest.update(cases.y.tobytes())
     return {
         "data_hash": digest.hexdigest(),
         "libraries": {name: version(name) for name in _LIBRARIES},

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from riskline_models.errors import RecipeError, TrainingError
+from riskline_models.errors import TrainingError
 from riskline_models.evaluation.cuts import choose_cuts
 from riskline_models.evaluation.points import operating_points
 from riskline_models.evaluation.report import build_report, with_cuts
@@ -14,6 +14,7 @@ from riskline_models.evaluation.sample import Sample
 from riskline_models.model import Model
 from riskline_models.numeric import Floats, Integers
 from riskline_models.recipe import BandRules, CutRule, Recipe
+from riskline_models.spelling import name_key
 from riskline_models.splits import assign_folds
 from riskline_models.training.calibration import fit_calibrator
 from riskline_models.training.verdict import with_verdict
@@ -99,7 +100,7 @@ def recalibrate(
         recipe=model.recipe | {"prevalence": None},
     )
     evaluation = f"{len(y):,} recalibration rows, each calibrated by the others"
-    training = {"training": model.report["training"] | {"evaluation": evaluation}}
+    training = {"training": model.report.get("training", {}) | {"evaluation": evaluation}}
     report = model.report | _report(revised, rows, honest) | training
     return dataclasses.replace(revised, report=report)
 
@@ -114,7 +115,7 @@ def _report(model: Model, rows: _Labelled, probabilities: Floats) -> dict[str, A
         recipe=rows.recipe,
         groups=rows.groups,
     )
-    return with_verdict(report | {"excluded": model.report["excluded"]}, rows.warnings)
+    return with_verdict(report | {"excluded": model.report.get("excluded", [])}, rows.warnings)
 
 
 def _label(
@@ -123,17 +124,17 @@ def _label(
     from riskline_models.preparation.target import read_target, resolve_recipe
 
     trained = Recipe.model_validate(model.recipe | {"prevalence": None})
-    try:
-        asked = resolve_recipe(frame, Recipe(target=target or trained.target, positive=positive))
-    except RecipeError:
-        if positive is not None:
-            raise
-        asked = Recipe(target=target or trained.target, positive=trained.positive)
-        asked = resolve_recipe(frame, asked)
+    target = target or trained.target
+    if positive is None and name_key(target) == name_key(trained.target):
+        positive = trained.positive
+    asked = resolve_recipe(frame, Recipe(target=target, positive=positive))
     outcomes = read_target(frame[asked.target], asked.positive)
     encoded = model.encoder.encode_frame(frame, as_of=as_of)
     unlabelled, refused = np.isnan(outcomes), encoded.refused
     warnings = []
+    has_dates = any(field.type == "date" for field in model.schema.fields)
+    if has_dates and as_of is None and model.schema.as_of_column not in frame.columns:
+        warnings.append("Dates were measured from today. If the rows are older, give as_of.")
     if unlabelled.any():
         warnings.append(f"Rows without an outcome were left out: {unlabelled.sum():,}.")
     if refused.any():

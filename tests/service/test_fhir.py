@@ -312,6 +312,7 @@ def test_errors_are_operation_outcomes_without_values(server):
         (server.client(), "?model=cardio", "{}", 401),
         (limited, "?model=cardio", "{}", 403),
         (server.admin, "", "{}", 422),
+        (server.admin, "?model=cardio&asof=2020-01-01", json.dumps(bundle(*cardio_chart())), 422),
         (server.admin, "?model=absent", "{}", 404),
         (server.admin, "?model=churn", "{}", 404),
         (server.admin, "/more", "{}", 404),

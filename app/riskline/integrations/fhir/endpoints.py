@@ -1,8 +1,8 @@
 from datetime import date
-from typing import Annotated
+from urllib.parse import parse_qsl
 
 import msgspec
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from riskline.auth.access import Admin, AnyKey, Scorer
@@ -14,10 +14,9 @@ from riskline.integrations.fhir.chart import read_chart
 from riskline.integrations.fhir.mapping import Mapping
 from riskline.integrations.fhir.routing import FHIR_JSON, OBJECT_BODY, FhirRoute, read_body
 from riskline.integrations.fhir.wording import account_of
-from riskline.integrations.fhir.writing import capability_statement, risk_assessment
+from riskline.integrations.fhir.writing import PARAMETERS, capability_statement, risk_assessment
 from riskline.scoring.core import Scoring
 from riskline.web.routing import (
-    MODEL_NAME_PATTERN,
     AppContext,
     ModelName,
     context_of,
@@ -34,25 +33,52 @@ class MappingView(BaseModel):
     faults: list[str]
 
 
-@fhir.post("/RiskAssessment/$predict", openapi_extra=OBJECT_BODY)
-async def predict_from_bundle(
-    request: Request,
-    caller: Scorer,
-    model: Annotated[str, Query(pattern=MODEL_NAME_PATTERN, examples=["cardio"])],
-    subject: str | None = None,
-    as_of: date | None = None,
-    explain: bool = True,
-) -> Response:
+class PredictQuery(msgspec.Struct, forbid_unknown_fields=True):
+    """FastAPI takes longer to read these than a mapping takes to read a chart."""
+
+    model: str
+    subject: str | None = None
+    as_of: date | None = None
+    explain: bool = True
+
+    @classmethod
+    def of(cls, request: Request) -> "PredictQuery":
+        pairs = parse_qsl(request.scope["query_string"].decode("latin-1"))
+        given = {name: value for name, value in pairs if name not in ("_format", "_pretty")}
+        try:
+            return msgspec.convert(given, cls, strict=False)
+        except msgspec.ValidationError as error:
+            known = ", ".join(cls.__struct_fields__)
+            raise InvalidError(f"Invalid query: {error}. It takes {known}.") from error
+
+
+_QUERY = [
+    {
+        "name": name,
+        "in": "query",
+        "required": bool(least),
+        "description": text,
+        "schema": {"type": "boolean" if kind == "boolean" else "string"},
+    }
+    for name, _, least, kind, text in PARAMETERS
+    if name in PredictQuery.__struct_fields__
+]
+
+
+@fhir.post("/RiskAssessment/$predict", openapi_extra=OBJECT_BODY | {"parameters": _QUERY})
+async def predict_from_bundle(request: Request, caller: Scorer) -> Response:
     """Assess the patient in a FHIR R4 Bundle. `probabilityDecimal` is a percentage."""
-    context = context_of(request)
+    context, query = context_of(request), PredictQuery.of(request)
     scoring, body = context.service(Scoring), await read_body(request)
-    served = await scoring.find(caller, model)
+    served = await scoring.find(caller, query.model)
     mapping = context.service(store.Mappings).fitting(served).mapping
-    chart = await by_size(len(body), lambda: read_chart(body, subject, as_of))
+    chart = await by_size(len(body), lambda: read_chart(body, query.subject, query.as_of))
     if population := ruled_out(mapping, chart) or not_shown(mapping, chart):
-        detail = f"Model {model} applies only to {population}."
+        detail = f"Model {served.name} applies only to {population}."
         raise InvalidError(detail, [{"code": "business-rule", "detail": detail}])
-    assessment = await assess(scoring, caller, served, mapping, chart, "fhir", explain=explain)
+    assessment = await assess(
+        scoring, caller, served, mapping, chart, "fhir", explain=query.explain
+    )
     if assessment.obstacles:
         faults = [{"code": "required", "detail": note.detail} for note in assessment.obstacles]
         raise InvalidError("The chart does not hold what the model needs.", faults)

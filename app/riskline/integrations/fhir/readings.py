@@ -138,6 +138,7 @@ def _calculate(source: FromFormula, chart: Chart) -> Reading:
 
 def measure(source: FromObservation | FromQuestionnaire, chart: Chart) -> Reading:
     """Return the newest valid value. Its remark tells of a newer one that could not be used."""
+    results: Iterator[tuple[str, Observation | QuestionnaireResponse, Value]]
     if isinstance(source, FromObservation):
         results, what = _observed(source, chart), f"Observation {source.codes.listed[0][1]}"
     else:
@@ -262,7 +263,9 @@ def _diagnose(source: FromCondition, chart: Chart, mapping: Mapping) -> Reading:
     if best and rank == 0:
         return best
     if not chart.conditions_known:
-        return Reading(None, "the patient's Conditions were not sent, so they are not known")
+        return Reading(
+            None, "the Conditions were not sent; send them, or their empty search Bundle"
+        )
     if doubt:
         return Reading(None, doubt)
     if best:

@@ -69,7 +69,7 @@ class Value(Element, frozen=True):
     value_codeable_concept: Concept | None = None
     value_coding: Coding | None = None
     value_boolean: bool | None = None
-    value_integer: int | None = None
+    value_integer: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] | None = None
     value_decimal: float | None = None
     value_string: str | None = None
     item: tuple["Item", ...] = ()

@@ -1,5 +1,7 @@
 """Routes that read their own bodies and answer errors as OperationOutcomes."""
 
+from typing import Any
+
 import msgspec
 from fastapi import Request, Response
 
@@ -9,7 +11,7 @@ from riskline.web.problems import Failure
 from riskline.web.routing import Route, context_of
 
 FHIR_JSON = "application/fhir+json"
-OBJECT_BODY = {
+OBJECT_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
         "content": {"application/json": {"schema": {"type": "object"}}},

@@ -27,7 +27,7 @@ _ISSUE_CODES = {
     429: "throttled",
     503: "transient",
 }
-_PARAMETERS = [
+PARAMETERS = [
     ("model", "in", 1, "string", "The model's name, in the query."),
     ("subject", "in", 0, "string", "In the query: which Patient, if the Bundle holds several."),
     ("as_of", "in", 0, "date", "In the query: the day to assess, by default today."),
@@ -100,7 +100,7 @@ def capability_statement() -> Json:
                 "type": kind,
                 "documentation": text,
             }
-            for name, use, least, kind, text in _PARAMETERS
+            for name, use, least, kind, text in PARAMETERS
         ],
     }
     resource = {

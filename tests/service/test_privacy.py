@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import secrets
 import struct
 import zipfile
@@ -10,12 +11,15 @@ import polars as pl
 import pytest
 from sqlalchemy import Text, cast, select
 
+from riskline.auth.roles import SERVICE
 from riskline.context import Context
-from riskline.database import Base
+from riskline.database import Base, insert_many
 from riskline.predictions.indexing import index_all
-from riskline.predictions.tables import inbox
+from riskline.predictions.tables import Prediction, inbox
+from riskline.privacy.erasure import erase as erase_directly
 from riskline.privacy.retention import apply_retention
 from riskline.settings import Settings
+from riskline.startup import open_context
 from tests.server import Server, unique
 from tests.service.customers import RECIPE, RECORD, bundle, customers
 
@@ -101,6 +105,31 @@ def test_erasure_clears_both_stages_outcomes_and_kept_answers(idle):
     trail = idle.call("GET", "/v1/audit", params={"id": gone["customer"]})["items"]
     assert [entry["action"] for entry in trail] == ["record.erased", "predictions.read"]
     assert (trail[0]["actor"], trail[0]["details"]["record"]) == ("admin", erasure["record"])
+
+
+def test_erasure_clears_the_copies_that_sqlite_leaves_when_it_moves_rows(tmp_path):
+    context, chance = open_context(Settings(home=tmp_path)), random.Random(0)
+    ids = [f"P{chance.randrange(10**11):011}" + "x" * chance.randrange(12) for _ in range(20_000)]
+    with context.database.write() as session:
+        rows = (
+            (f"{row:025x}", "m", 1, id, 0.0, 0.5, "key", "api", 0.0, bytes(row % 150), None, None)
+            for row, id in enumerate(ids)
+        )
+        insert_many(session, Prediction, rows)
+        gone = chance.sample(ids, 10_000)
+        session.connection().exec_driver_sql(
+            "DELETE FROM predictions WHERE model = 'm' AND record_id = ?", [(id,) for id in gone]
+        )
+    context.close()
+
+    def stored():
+        return b"".join(file.read_bytes() for file in tmp_path.glob("*.db*"))
+
+    found = set(re.findall(rb"P\d{11}x*", stored()))
+    remnant = next(id for id in gone if id.encode() in found)
+    erase_directly(context, SERVICE, remnant, None)
+    context.close()
+    assert remnant.encode() not in stored()
 
 
 def test_erasure_can_keep_to_one_model_and_takes_a_number_as_an_id(idle):

@@ -21,7 +21,7 @@ from riskline.predictions.entries import Entry, record_key
 from riskline.predictions.indexing import hold_log
 from riskline.predictions.rewriting import rewrite_inbox
 from riskline.predictions.tables import Prediction
-from riskline.privacy.purging import empty_write_ahead_logs
+from riskline.privacy.purging import clear_remnants
 from riskline.registry.tables import ModelRow, Version
 from riskline.registry.versions import get_model
 
@@ -68,7 +68,7 @@ def erase(context: Context, caller: Caller, given_id: str | int, model: str | No
         mark = record_mark(session, record_id)
         details = {"record": mark, "predictions": count, "results": results}
         audit(session, caller.name, "record.erased", model, **details)
-    empty_write_ahead_logs(context)
+    clear_remnants(context, record_id)
     return Erasure(
         record=mark,
         predictions=count,

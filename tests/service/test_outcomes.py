@@ -121,7 +121,7 @@ def test_repeats_corrections_and_unknown_ids(server):
     ]
     for _ in range(2):
         receipt = report(server, name, *sent)
-        assert receipt == {"accepted": 3, "unknown": ["nobody"], "unknown_count": 1}
+        assert receipt == {"accepted": 3, "unknown": ["nobody"], "unknown_count": 1, "undated": 4}
         assert counts(server, name) == (3, 2)
     report(server, name, {"id": "7", "outcome": False})
     assert counts(server, name) == (3, 1)
@@ -141,6 +141,7 @@ def test_a_bad_outcome_stores_nothing(server):
     assert (
         "future" in report(server, name, good, complete_through="2999-01-01", status=422)["detail"]
     )
+    report(server, name, good | {"occured_at": "2020-01-01"}, status=422)
     strangers = ({"id": number, "outcome": 1} for number in range(20))
     report(server, name, *strangers, complete_through=days_ago(0), status=422)
     assert counts(server, name) == (0, 0)

@@ -1,6 +1,7 @@
 """Outcomes as they are sent, in JSON or as a table, read strictly."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import difflib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -65,11 +66,17 @@ class Vocabulary:
             words["1"] = False
         return cls(roles, words | {event: True})
 
-    def match(self, names: Iterable[str]) -> dict[str, str]:
+    def match(self, names: Sequence[str]) -> dict[str, str]:
         """Return the column for each role. The model's own id column goes before a plain `id`."""
         known = (name for name in names if name_key(name) in self.roles)
         ordered = sorted(known, key=lambda name: name_key(name) != "id")
-        return {self.roles[name_key(name)]: name for name in ordered}
+        columns = {self.roles[name_key(name)]: name for name in ordered}
+        # Without its date, an outcome would count for a prediction made after it.
+        if "occurred_at" not in columns and (
+            close := difflib.get_close_matches("occurredat", list(map(name_key, names)), 1, 0.8)
+        ):
+            raise InvalidError(f'"{close[0]}" looks like the date: name it occurred_at.')
+        return columns
 
     def read(self, cell: object, *, as_target: bool) -> bool:
         key = level_key(cell)

@@ -52,6 +52,8 @@ class Receipt(BaseModel):
     unknown: list[str] = []
     """The first of the ids that the model has not scored."""
     unknown_count: int = 0
+    undated: int = 0
+    """Outcomes that came without `occurred_at`."""
 
 
 def receive_outcomes(
@@ -95,6 +97,7 @@ def record_outcomes(
         accepted=len(sent) - len(unknown),
         unknown=list(dict.fromkeys(unknown))[:_LISTED_UNKNOWN],
         unknown_count=len(unknown),
+        undated=sum(one.occurred_at is None for one in sent),
     )
     if through is not None and len(unknown) >= 20 and not receipt.accepted:
         raise InvalidError(

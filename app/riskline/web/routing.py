@@ -47,7 +47,7 @@ class Route(APIRoute):
 
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
-        calls = (dependency.call for dependency in self.dependant.dependencies)
+        calls: list[object] = [dependency.call for dependency in self.dependant.dependencies]
         guard = next((call for call in calls if isinstance(call, Guard)), None)
 
         async def handle_safely(request: Request) -> Response:

@@ -67,7 +67,7 @@ def adapt_to_log(
 ) -> Recipe:
     """Drop what the log has no column for, and keep each field as today's clients know it."""
     present = set(map(name_key, columns))
-    adapted = recipe.model_dump() | {"id_column": recipe.id_column or "id"}
+    adapted: dict[str, Any] = recipe.model_dump() | {"id_column": recipe.id_column or "id"}
     for role in _ROLES:
         if name_key(str(adapted[role])) not in present:
             adapted[role] = None

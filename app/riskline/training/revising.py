@@ -26,6 +26,7 @@ from riskline_models.bundle import write_bundle
 from riskline_models.errors import BundleError, RecipeError
 from riskline_models.model import Model
 from riskline_models.recipe import Recipe
+from riskline_models.spelling import name_key
 
 
 def submit_revision(
@@ -35,13 +36,12 @@ def submit_revision(
     with context.database.read() as session:
         trained = get_version(session, name, number).recipe
         datasets = find_datasets(session, caller, name, request)
-    asked = Recipe(target=request.target or str(trained.get("target")), positive=request.positive)
-    as_trained = asked.model_copy(update={"positive": trained.get("positive")})
-    # The trained event comes first: were it "No", the plain reading would turn the outcome round.
-    try:
-        recipe = check_recipe(context, datasets, as_trained if asked.positive is None else asked)
-    except RecipeError:
-        recipe = check_recipe(context, datasets, asked)
+    target, positive = request.target or str(trained.get("target")), request.positive
+    if positive is None and (
+        name_key(target) == name_key(str(trained.get("target"))) or not datasets
+    ):
+        positive = trained.get("positive", "yes")
+    recipe = check_recipe(context, datasets, Recipe(target=target, positive=positive))
     resolved = request.model_dump(mode="json", exclude=set(Source.model_fields))
     resolved |= pinned(request, datasets) | {"target": recipe.target, "positive": recipe.positive}
     kind = "recalibration" if isinstance(request, RecalibrateRequest) else "validation"

@@ -73,11 +73,9 @@ class RowHasher:
         subsets = [self._all, *([] if is_named else self._parts())]
         whole, *parts = self._rows(frame, subsets)
         distinct = np.unique(whole, return_index=True)[1]
-        views = [_View(self._all, _packed(whole), _repeated(whole) if is_named else 0.0)]
+        views = [_View(self._all, _packed(whole), _chance(whole) if is_named else 0.0)]
         for columns, hashes in zip(subsets[1:], parts, strict=True):
-            # One accident more than were counted, since a part never proves a match by itself.
-            chance = _repeated(hashes[distinct]) + 1 / len(distinct)
-            if chance <= _MOST_CHANCE:
+            if (chance := _chance(hashes[distinct])) <= _MOST_CHANCE:
                 views.append(_View(columns, _packed(hashes), chance))
         return SeenRows(_packed(ids[has_id]), views, is_named)
 
@@ -157,7 +155,7 @@ class RowHasher:
 def _mix(words: Hashes) -> Hashes:
     """Scramble each word by its column, with SplitMix64's steps. Padding of 0 stays 0."""
     odd = np.arange(1, 2 * words.shape[1], 2, dtype=np.uint64)
-    mixed: Hashes = words * (odd * _GOLDEN)
+    mixed: Hashes = np.multiply(words, odd * _GOLDEN)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return (mixed ^ (mixed >> np.uint64(31))) * odd
@@ -167,8 +165,9 @@ def _packed(hashes: Hashes) -> bytes:
     return np.sort(hashes).astype("<u8").tobytes()
 
 
-def _repeated(hashes: Hashes) -> float:
-    return float(pl.Series(hashes).is_duplicated().sum() / len(hashes))
+def _chance(hashes: Hashes) -> float:
+    """A new row finds a twin as often as these rows do; plus one so that it is not 0."""
+    return float((pl.Series(hashes).is_duplicated().sum() + 1) / len(hashes))
 
 
 def _is_among(hashes: Hashes, packed: bytes) -> Mask:

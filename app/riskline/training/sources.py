@@ -29,6 +29,8 @@ from riskline_models.spelling import NO_WORDS, level_key, name_key
 if TYPE_CHECKING:
     import polars as pl
 
+    from riskline_models.preparation.columns import Column
+
 _AS_OF = "as_of"
 
 
@@ -116,38 +118,55 @@ def load_rows(
     """Join the sources. `schema` names the fields that are taken from the log."""
     import polars as pl
 
-    named = recipe.as_of if isinstance(recipe.as_of, str) else None
-    dating = named or schema.as_of_column or _AS_OF
-    frames = [_dated(load_frame(context, one), one, recipe, dating) for one in datasets]
+    from riskline_models.preparation.columns import read_column
+    from riskline_models.preparation.dates import as_of_column
+
+    frames = [load_frame(context, dataset) for dataset in datasets]
+    dates = [
+        {
+            one["name"]: read_column(frame[one["name"]], "date")
+            for one in dataset.columns
+            if one["type"] == "date"
+        }
+        for dataset, frame in zip(datasets, frames, strict=True)
+    ]
+    dating = schema.as_of_column or as_of_column(dates[-1] if dates else {}, recipe) or _AS_OF
+    notes: list[str] = []
+    frames = [
+        _dated(frame, own, recipe, schema, dating, notes) if own else frame
+        for frame, own in zip(frames, dates, strict=True)
+    ]
     if logged:
         window = logged if isinstance(logged, LogWindow) else LogWindow()
         frames.append(_logged(context, model, window, recipe, schema, dating))
-    notes: list[str] = []
     frame = frames[0] if len(frames) == 1 else _join(frames, recipe, notes)
-    if dating in frame and frame[dating].dtype == pl.Date:
-        return Rows(frame, dating, notes)
-    return Rows(frame, None, notes)
+    is_dated = dating in frame and frame[dating].dtype == pl.Date
+    return Rows(frame, dating if is_dated else None, notes)
 
 
-def _dated(frame: "pl.DataFrame", dataset: Dataset, recipe: Recipe, dating: str) -> "pl.DataFrame":
+def _dated(
+    frame: "pl.DataFrame",
+    dates: "dict[str, Column]",
+    recipe: Recipe,
+    schema: Schema,
+    dating: str,
+    notes: list[str],
+) -> "pl.DataFrame":
     """Give each row the date that training on this table alone would measure it from."""
     import numpy as np
     import polars as pl
 
-    from riskline_models.preparation.columns import read_column
     from riskline_models.preparation.dates import as_of_column, choose_as_of
 
-    names = [column["name"] for column in dataset.columns if column["type"] == "date"]
-    if not names:
-        return frame
-    dates = {name: read_column(frame[name], "date") for name in names}
-    own = next((name for name in dates if name_key(name) == name_key(dating)), None)
-    own = own or as_of_column(dates, recipe)
-    stated = recipe.as_of if isinstance(recipe.as_of, date) else None
-    used = (column for name, column in dates.items() if name not in recipe.exclude)
-    days = choose_as_of(dates.get(own or "", stated), used).days
-    column = pl.Series(dating, np.broadcast_to(days, frame.height).astype(np.int32))
     alike = [name for name in frame.columns if name_key(name) == name_key(dating)]
+    own = dates.get(alike[0] if alike else as_of_column(dates, recipe) or "")
+    stated = own or (recipe.as_of if isinstance(recipe.as_of, date) else None)
+    fields = set(map(name_key, schema.names or dates.keys() - recipe.exclude))
+    used = [column for name, column in dates.items() if name_key(name) in fields]
+    as_of = choose_as_of(stated, used)
+    if used and stated is None:
+        notes.append(f"No as_of was given, so a table's dates were measured from {as_of.day}.")
+    column = pl.Series(dating, np.broadcast_to(as_of.days, frame.height).astype(np.int32))
     return frame.drop(alike).with_columns(column.cast(pl.Date))
 
 
@@ -176,7 +195,7 @@ def _logged(
 
 def _start(context: Context, model: str, window: LogWindow) -> datetime | None:
     """Find where the window opens, so that older rows are never read."""
-    starts = []
+    starts: list[float] = []
     with context.database.read() as session:
         if window.rows:
             times = select(Label.at).where(Label.model == model).order_by(Label.at.desc())

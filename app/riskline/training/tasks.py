@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import msgspec
+
 from riskline.datasets.service import load_frame
 from riskline.jobs.running import RunningJob, task
 from riskline.registry.tables import Version
@@ -74,7 +76,7 @@ def run_validation(running: RunningJob) -> None:
     job = running.job
     request = ValidateRequest.model_validate(job.payload["recipe"])
     local = _local_rows(running, request)
-    report = local.validate()
+    report = msgspec.to_builtins(local.validate(), enc_hook=lambda array: array.tolist())
     auc = report["metrics"]["auc"]
     with running.finish() as (session, finished):
         validation = Validation(
@@ -160,6 +162,6 @@ def _publish(
             "reason": verdict.reason,
             "comparison": verdict.comparison
             and {"champion": verdict.champion} | verdict.comparison,
-            "auc": model.report["metrics"]["auc"],
-            **{key: model.report[key] for key in ("dominant", "excluded", "warnings")},
+            "auc": bundle.model.report["metrics"]["auc"],
+            **{key: bundle.model.report[key] for key in ("dominant", "excluded", "warnings")},
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Chart = dict[str, Any]
 
 _STOPS_BY_SHARE_FLAGGED = np.concatenate([np.arange(1, 20) / 1000, np.arange(4, 200) / 200])
 _STOPS_BY_THRESHOLD = np.arange(1, 100) / 100
+_PERIOD_DAYS = {"day": 1, "week": 7, "month": 31}
 _COMPARED_CURVES = ("roc", "calibration", "precision_recall", "gains")
 
 
@@ -82,14 +84,22 @@ def monitoring_charts(answer: Monitoring, today: date) -> dict[str, Chart]:
     def line(name: str, values: Sequence[float | None]) -> Chart:
         return {"name": name, "x": days, "y": values}
 
+    def counted(name: str, values: Sequence[int]) -> Chart:
+        """A period without records is absent from the series, and a line would bridge it."""
+        counts, step = dict(zip(days, values, strict=True)), _PERIOD_DAYS[answer.period]
+        for before, after in pairwise(days):
+            if after - before > step:
+                counts[before + step] = counts[after - step] = 0
+        return {"name": name, "x": sorted(counts), "y": [counts[day] for day in sorted(counts)]}
+
     charts = {
         "volume": over_time
         | {
             "title": f"Records a {answer.period}",
             "y_label": "Records",
             "series": [
-                line("Scored", [point.predictions for point in answer.series]),
-                line("Refused", [point.refused for point in answer.series]),
+                counted("Scored", [point.predictions for point in answer.series]),
+                counted("Refused", [point.refused for point in answer.series]),
             ],
         },
         "risk": over_time

@@ -36,13 +36,8 @@ def show_job(job_id: str, visit: AnyKey) -> Response:
     caller = visit.caller
     with visit.context.database.read() as session:
         job = queue.get_job(session, caller, job_id)
-        is_own = job.created_by == caller.name
-        return visit.show(
-            "job.html",
-            job=job,
-            model=get_model(session, job.model),
-            in_control=caller.may(Permission.SCORE if is_own else Permission.TRAIN),
-        )
+    needed = Permission.SCORE if job.created_by == caller.name else Permission.TRAIN
+    return visit.show("job.html", job=job, in_control=caller.may(needed))
 
 
 @router.post("/jobs/{job_id}/cancel")

@@ -69,9 +69,13 @@ def show_model(name: ModelName, visit: AnyKey, window: Paging) -> Response:
     newest_first = select(Version).where(Version.model == name).order_by(Version.number.desc())
     under_way = visible_jobs(visit.caller).where(Job.model == name, Job.state.in_(UNFINISHED))
     with visit.context.database.read() as session:
+        model = get_model(session, name)
+        former = model.former_champions[-1] if model.former_champions else None
         return visit.show(
             "model.html",
-            model=get_model(session, name),
+            model=model,
+            former=former,
+            objections=former and objections(session, get_version(session, name, former)),
             champion=get_champion(session, name),
             page=window.page(session, newest_first, lambda row: row),
             alerts=open_alerts(session, name),

@@ -33,7 +33,7 @@ def subscribers(session: Session, event: Event, model: str) -> list[str]:
 
 def publish(session: Session, event: Event, model: str, **data: Any) -> None:
     webhooks = subscribers(session, event, model)
-    if webhooks and session.get(ModelRow, model):  # A job can outlive its model.
+    if webhooks and session.get(ModelRow, model) is not None:  # A job can outlive its model.
         for webhook in webhooks:
             queue_delivery(session, webhook, event, model, data)
 

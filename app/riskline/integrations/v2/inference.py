@@ -16,7 +16,7 @@ from riskline.scoring.core import Scoring
 from riskline.web.bodies import limit_body, too_large
 from riskline.web.problems import Failure, classify
 
-_JSON_SIZE = "inference-header-content-length"
+_JSON_SIZE = b"inference-header-content-length"
 _BYTES_READ_ON_THE_LOOP = 1 << 15
 _GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
 _MAX_DIGITS = 9
@@ -50,29 +50,30 @@ class Inferring:
             return error_response(classify(error))
 
     async def _infer(self, request: Request, name: str, version: str | None) -> Response:
-        secret = presented_key(request.scope["headers"])
+        headers = dict(request.scope["headers"])
+        secret = presented_key(headers.items())
         caller = await self._keyring.authenticate(secret, request.scope.get("client"))
         body = await limit_body(request, self._max_bytes).body()
         served = await self._scoring.find(caller, name, version_number(version))
-        if request.headers.get("content-encoding") in ("gzip", "deflate"):
+        if headers.get(b"content-encoding") in (b"gzip", b"deflate"):
             body = await run_in_threadpool(_inflate, body, self._max_bytes)
-        arguments = served, body, _json_size(request, body), self._max_records
+        arguments = served, body, _json_size(headers.get(_JSON_SIZE), body), self._max_records
         is_small = len(body) <= _BYTES_READ_ON_THE_LOOP
         call = Inference(*arguments) if is_small else await run_in_threadpool(Inference, *arguments)
         answers = await self._scoring.predict(caller, served, call.records, call.options, "v2")
         head, tensors = call.respond(answers)
         if not tensors:
             return Response(head, media_type="application/json")
-        headers = {_JSON_SIZE: str(len(head))}
-        return Response(b"".join([head, *tensors]), 200, headers, "application/octet-stream")
+        size = {_JSON_SIZE.decode(): str(len(head))}
+        return Response(b"".join([head, *tensors]), 200, size, "application/octet-stream")
 
 
-def _is_count(text: str) -> bool:
-    return text.isdecimal() and len(text) <= _MAX_DIGITS
+def _is_count(text: str | bytes) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS
 
 
-def _json_size(request: Request, body: bytes) -> int:
-    if (size := request.headers.get(_JSON_SIZE)) is None:
+def _json_size(size: bytes | None, body: bytes) -> int:
+    if size is None:
         return len(body)
     if not _is_count(size) or int(size) > len(body):
         raise MalformedError("Inference-Header-Content-Length must be the JSON's size in bytes.")

@@ -56,16 +56,25 @@ class _Request(msgspec.Struct, gc=False):
 USUAL_OUTPUTS = [_Output("probability"), _Output("label"), _Output("band")]
 """The others come only when they are asked for."""
 _NO_PARAMETERS = _Parameters()
+_decode = msgspec.json.Decoder(_Request).decode
+
+
+def _parse(text: bytes) -> _Request:
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        lenient = parse_json(text)  # tritonclient writes a gap as NaN, which is not JSON.
+    try:
+        return msgspec.convert(lenient, _Request)
+    except msgspec.ValidationError as error:
+        raise MalformedError(f"This is no inference request: {error}.") from error
 
 
 class Inference:
     """One request. `json_size` is where its binary tensors begin."""
 
     def __init__(self, served: Served, body: bytes, json_size: int, max_records: int) -> None:
-        try:
-            request = msgspec.convert(parse_json(body[:json_size]), _Request)
-        except msgspec.ValidationError as error:
-            raise MalformedError(f"This is no inference request: {error}.") from error
+        request = _parse(body[:json_size])
         self._served, self._id = served, request.id
         self._parameters = parameters = request.parameters or _NO_PARAMETERS
         self._outputs = request.outputs or USUAL_OUTPUTS

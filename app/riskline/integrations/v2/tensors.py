@@ -21,6 +21,7 @@ EXACT_UP_TO = {"FP16": 2**11, "FP32": 2**24}
 
 _KNOWN = frozenset(DATATYPES)
 _LENGTH = struct.Struct("<I")
+_Cell = bool | int | float | str | None
 
 
 class InputParameters(msgspec.Struct, gc=False):
@@ -32,7 +33,7 @@ class Input(msgspec.Struct, gc=False):
     name: str
     shape: list[int]
     datatype: str
-    data: list[Any] | None = None
+    data: list[_Cell | list[_Cell]] | None = None
     parameters: InputParameters | None = None
 
 

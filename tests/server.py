@@ -83,7 +83,10 @@ class Server:
 
     def stop(self):
         self.process.terminate()
-        self.process.wait(60)
+        try:
+            self.process.wait(180)
+        finally:
+            self.process.kill()
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log_file.read_text()
@@ -111,6 +114,10 @@ class Server:
         response = self.admin.request(method, path, **request)
         assert response.status_code == status, response.text
         return response.json() if response.content else None
+
+    def metric(self, name):
+        lines = self.admin.get("/metrics").text.splitlines()
+        return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
 
     def new_key(self, role, **options):
         body = {"name": unique(role), "role": role, **options}

@@ -91,7 +91,8 @@ def _keep_worker(stop: threading.Event) -> None:
         if worker is None or worker.poll() is not None:
             worker = start_child("riskline.worker")
     if worker is not None:
-        worker.communicate()  # Closes its pipe, which asks it to hand its jobs back.
+        worker.terminate()  # It hands its jobs back, or ends at once if it is still starting.
+        worker.communicate()
 
 
 def _welcome(context: Context, address: str) -> str:

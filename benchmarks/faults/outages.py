@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import subprocess
 
+import psutil
+
 from benchmarks.faults.rig import Load, is_running
 from tests.server import eventually
 from tests.service.customers import RECORD, bundle, customers
@@ -41,7 +43,7 @@ def database_restart(rig):
                 "log cannot be written" in rig.api.predict(rig.model, RECORD, status=503)["detail"]
             )
             assert "database" in rig.api.call("GET", "/health/ready", 503)["detail"]
-            assert rig.metric("riskline_database_up") == 0
+            assert rig.api.metric("riskline_database_up") == 0
             rig.api.call("GET", "/health/live")
             rig.postgres.start()
             load.wait_for_answers()
@@ -51,7 +53,8 @@ def database_restart(rig):
 
 def _limit_files(pid, size, user=None):
     command = ["prlimit", f"--pid={pid}", f"--fsize={size}:"]
-    subprocess.run(command, user=user, group=user, capture_output=True, check=False)
+    done = subprocess.run(command, user=user, capture_output=True)
+    assert not (done.returncode and psutil.pid_exists(pid)), done.stderr
 
 
 def full_disk(rig):

@@ -63,12 +63,14 @@ class Rig:
             for replica in self.replicas:
                 replica.key, replica.admin = key, replica.client(key)
             self.model = self.api.add_model(bundle())
-        except BaseException:
-            self.__exit__()
+        except BaseException as failure:
+            self.__exit__(failure)
             raise
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
+        for machine in self.machines if failure else ():
+            print(*machine.log_file.read_text().splitlines()[-10:], sep="\n", file=sys.stderr)
         for process in filter(None, [self.worker, *(one.process for one in self.replicas)]):
             self.kill(process)
         self.database.engine.dispose()
@@ -86,7 +88,7 @@ class Rig:
 
     def stop(self, process):
         self._end(process, process.terminate)
-        assert process.returncode == 0
+        assert process.returncode == 0, process
 
     def _end(self, process, signal):
         if process.poll() is None:
@@ -121,14 +123,10 @@ class Rig:
         command, environment = [sys.executable, "-c", _PRELUDE + code], self.machines[2].environment
         return subprocess.check_output(command, env=environment, text=True)
 
-    def metric(self, name):
-        lines = self.api.admin.get("/metrics").text.splitlines()
-        return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
-
     def require_logged(self, probabilities):
         """Every prediction id must be in the log, with the probability that was answered."""
         assert probabilities
-        eventually(lambda: not self.metric("riskline_log_lag_seconds"))
+        eventually(lambda: not self.api.metric("riskline_log_lag_seconds"))
         with self.database.read() as session:
             logged = dict(session.execute(select(Prediction.id, Prediction.probability)).all())
         lost = [id for id, probability in probabilities.items() if logged.get(id) != probability]

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from joblib import Parallel, delayed, effective_n_jobs
 
 from riskline_models.cells import Flag
 from riskline_models.encoding import Encoded, Encoder, Finding
@@ -30,8 +33,11 @@ MAX_REFUSED = 0.05
 REASONS = 3
 
 _EXPLAINED_ROWS = 2_000
+_SENT = ("given", "values", "flags", "worst", "as_of", "texts")
+"""What scoring needs of `Encoded`. Record ids stay on this machine."""
 
 OnChunk = Callable[[Encoded, Floats], Sequence[str | None] | None]
+_Estimate = tuple[Floats, list[pl.Series]]
 
 
 @dataclass
@@ -56,6 +62,13 @@ class Summary:
         )
 
 
+class _Partition(NamedTuple):
+    encoded: Encoded
+    ids: pl.Series
+    reached: float
+    """The share of the file that is done with this one."""
+
+
 def score_file(
     model: Model,
     source: Path,
@@ -74,14 +87,15 @@ def score_file(
     """Write a row for each record, in input order. A refused record has an error and no score.
 
     `on_chunk` gets each chunk with its probabilities, NaN where refused, and may return their
-    prediction ids. `progress` gets the share that is done.
+    prediction ids. `progress` gets the share that is done. Partitions are scored through joblib,
+    so `joblib.parallel_config` can spread them.
     """
     encoder = encoder or model.encoder
     as_of = as_of or datetime.now(UTC).date()  # One date, even for a run that passes midnight.
     stream, summary = TableStream(source, options, max_bytes=max_bytes), Summary()
     columns = _Columns(encoder)
 
-    def results(chunks: Iterator[tuple[Chunk, float]]) -> Iterator[pl.DataFrame]:
+    def partitions(chunks: Iterator[tuple[Chunk, float]]) -> Iterator[_Partition]:
         done = 0.0
         for chunk, share in chunks:
             height, merged = len(chunk.rows), columns.merge(chunk)
@@ -91,17 +105,45 @@ def score_file(
                 encoded = encoder.encode_frame(frame, allow_missing=allow_missing, as_of=as_of)
                 ids = frame.get_column(columns.id_name, default=chunk.rows.slice(start, step))
                 ids = ids.rename("id" if columns.id_name in frame else "row")
-                _count(encoded, summary)
-                yield _result(model, encoded, ids, explain, on_chunk)
-                if progress:
-                    progress(done + (share - done) * min(1.0, (start + step) / height))
+                reached = done + (share - done) * min(1.0, (start + step) / height)
+                yield _Partition(encoded, ids, reached)
             done = share
+
+    def results(coming: Iterator[_Partition]) -> Iterator[pl.DataFrame]:
+        for partition, (probabilities, reasons) in _estimates(model, coming, explain):
+            _count(partition.encoded, summary)
+            yield _result(model, partition, probabilities, reasons, on_chunk)
+            if progress:
+                progress(partition.reached)
 
     chunks = ((chunk, stream.source.share) for chunk in stream.chunks(columns.choose))
     with closing(_read_ahead(chunks)) as ahead:
-        write_chunks(results(ahead), Path(out), format)
+        write_chunks(results(partitions(ahead)), Path(out), format)
     summary.notes = stream.notes
     return summary
+
+
+def _estimates(
+    model: Model, partitions: Iterator[_Partition], explain: bool
+) -> Iterator[tuple[_Partition, _Estimate]]:
+    """Score a round at a time: joblib would run ahead of a slow writer, and fill the memory."""
+    bare = replace(model, report={})
+    while batch := list(islice(partitions, effective_n_jobs(None))):
+        cells = [{name: getattr(one.encoded, name) for name in _SENT} for one in batch]
+        estimates = Parallel(batch_size=1)(delayed(_estimate)(bare, one, explain) for one in cells)
+        yield from zip(batch, estimates, strict=True)
+
+
+def _estimate(model: Model, cells: dict[str, Any], explain: bool) -> _Estimate:
+    encoded = Encoded(model.encoder, ids=[], look_alikes={}, **cells)
+    if not explain:
+        return model.score(encoded), []
+    words = [list(map(describe_reason, row)) for row in reasons_for(model, encoded, top=REASONS)]
+    lists = pl.Series(values=words, dtype=pl.List(pl.String))
+    return model.score(encoded), [
+        lists.list.get(place, null_on_oob=True).rename(f"reason_{place + 1}")
+        for place in range(REASONS)
+    ]
 
 
 def _read_ahead(items: Iterator[tuple[Chunk, float]]) -> Generator[tuple[Chunk, float], None, None]:
@@ -190,10 +232,13 @@ def _flagged(encoded: Encoded) -> Integers:
 
 
 def _result(
-    model: Model, encoded: Encoded, ids: pl.Series, explain: bool, on_chunk: OnChunk | None
+    model: Model,
+    partition: _Partition,
+    probabilities: Floats,
+    reasons: list[pl.Series],
+    on_chunk: OnChunk | None,
 ) -> pl.DataFrame:
-    probabilities = model.score(encoded)
-    columns = [ids]
+    encoded, columns = partition.encoded, [partition.ids]
     if on_chunk and (logged := on_chunk(encoded, probabilities)) is not None:
         columns.append(pl.Series("prediction_id", logged, pl.String))
     probability, cuts = pl.Series("probability", probabilities, nan_to_null=True), model.cuts
@@ -203,16 +248,7 @@ def _result(
         (probability >= cuts.threshold).rename("label"),
         pl.Series("band", BANDS).gather(band),
     ]
-    if explain:
-        words = [
-            list(map(describe_reason, row)) for row in reasons_for(model, encoded, top=REASONS)
-        ]
-        lists = pl.Series(values=words, dtype=pl.List(pl.String))
-        columns += [
-            lists.list.get(place, null_on_oob=True).rename(f"reason_{place + 1}")
-            for place in range(REASONS)
-        ]
-    return pl.DataFrame([*columns, *_findings(encoded)])
+    return pl.DataFrame([*columns, *reasons, *_findings(encoded)])
 
 
 def _findings(encoded: Encoded) -> list[pl.Series]:

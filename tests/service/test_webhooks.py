@@ -12,8 +12,11 @@ from sqlalchemy import func, select, update
 from standardwebhooks import Webhook as Verifier
 from standardwebhooks import WebhookVerificationError
 
+from riskline.auth.roles import SERVICE
 from riskline.context import Context
 from riskline.database import now
+from riskline.jobs import queue
+from riskline.jobs.tables import JobState
 from riskline.monitoring.alerts import Cause, set_alert
 from riskline.predictions.entries import create_entry
 from riskline.predictions.inbox import append_now
@@ -92,8 +95,10 @@ def count(context, table, *where):
 def test_jobs_promotions_and_alerts_arrive_signed(site, context, model, subscribe):
     receiver, elsewhere = subscribe(), subscribe(model="preterm")
     everywhere = subscribe(model=None, events=["version.promoted"])
-    job = site.call("POST", f"/v1/models/{model}/batch", 202, content=customers(5).write_csv())
-    site.finish(job)
+    with context.database.write() as session:
+        job = queue.submit(context, session, SERVICE, "batch", model, {})
+        job.result = {"version": 1, "notes": ["Row 2 holds Jane."]}
+        queue.end(session, job, JobState.FAILED, "Row 3 holds John.")
     site.add_model(bundle(seed=1), model, promote="always")
     with context.database.write() as session:
         set_alert(session, model, "performance", Cause("The AUC fell.", 2))
@@ -101,7 +106,8 @@ def test_jobs_promotions_and_alerts_arrive_signed(site, context, model, subscrib
     events = [verifier.verify(one.body, one.headers) for one in settled(site, receiver)]
     assert [event["type"] for event in events] == ["job.ended", "version.promoted", "alert.raised"]
     ended, promotion, alert = (event["data"] for event in events)
-    assert (ended["job"], ended["kind"], ended["state"]) == (job["id"], "batch", "succeeded")
+    told = {"job": job.id, "kind": "batch", "state": "failed", "version": 1, "promoted": None}
+    assert ended == {"model": model, **told}
     assert promotion == {"model": model, "version": 2}
     assert (alert["kind"], alert["version"]) == ("performance", 2)
     [only] = settled(site, everywhere)

@@ -37,18 +37,23 @@ class LocalRows:
         sources = Encoder(model.schema, aliases).match(tuple(rows.frame.columns))[0]
         self._frame = frame = rows.frame.rename({keys[0]: name for name, keys in sources.items()})
         self._schema, self._model = model.schema, dated_by(model, rows.as_of_column)
-        self._recipe, self._notes, self._seen, self._hasher = recipe, rows.notes, seen, hasher
+        self._recipe, self._notes, self._seen, self._hasher = recipe, [*rows.notes], seen, hasher
         self._encoded = self._model.encoder.encode_frame(frame)
         self._y = read_target(frame[recipe.target], recipe.positive)
         self._usable = ~np.isnan(self._y) & ~self._encoded.refused
         self._is_seen = self._usable & hasher.recognise(seen, frame)
         count = int(self._is_seen.sum())
         self.seen_count = count if count or hasher.can_tell(seen, frame) else None
+        if self.seen_count is None:
+            self._notes.append(
+                "It is not known here whether the version was trained on any of these rows. If it "
+                "was, they flatter it, and a calibrator fitted on them is too sure."
+            )
 
     def validate(self) -> dict[str, Any]:
         report = validate(self._model, self._frame, self._recipe.target, self._recipe.positive)
         seen: dict[str, Any] = {"rows": self.seen_count, "auc_without": None}
-        first, last = [], list(self._notes)
+        first = []
         if self.seen_count:
             new = self._usable & ~self._is_seen
             scores = self._model.probabilities(self._encoded.values[new])
@@ -58,11 +63,7 @@ class LocalRows:
                 f"{self.seen_count:,} of these {report['data']['rows']:,} rows were seen in "
                 f"training, by their id or their fields, so the figures flatter the model.{others}"
             )
-        elif self.seen_count is None:
-            last.append(
-                "It is not known here whether the version was trained on any of these rows."
-            )
-        return report | {"seen": seen, "warnings": [*first, *report["warnings"], *last]}
+        return report | {"seen": seen, "warnings": [*first, *report["warnings"], *self._notes]}
 
     def recalibrate(self, *, keep_seen: bool) -> tuple[Challenger, SeenRows]:
         """Return the recalibrated model with its honest probabilities, and all that it has seen."""

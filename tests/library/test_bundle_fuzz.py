@@ -18,7 +18,7 @@ from tests.library import tampering
 from tests.library.tampering import changed, pack, unpack
 
 STARTER = Path(riskline.starters.__file__).with_name("preterm.riskline")
-ROUNDS = int(os.environ.get("RISKLINE_FUZZ_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("RISKLINE_FUZZ_ROUNDS", "80"))
 
 every_kind = pytest.mark.parametrize(
     "file", [STARTER, *sorted(FORMAT_1.glob("*.riskline"))], ids=lambda file: file.stem

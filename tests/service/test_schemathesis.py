@@ -53,6 +53,9 @@ def draw(operation, mode):
 
 def all_cases(document):
     if not _cases:
+        for methods in document["paths"].values():
+            for definition in methods.values():
+                definition.pop("security", None)  # Made-up keys would all end at a 401.
         for result in schemathesis.openapi.from_dict(document).get_all_operations():
             operation = result.ok()
             if not may_call_out(operation, document):
@@ -89,8 +92,11 @@ def test_no_request_makes_the_service_fail(idle):
             case.path_parameters = {n: real.get(n, v) for n, v in case.path_parameters.items()}
             if isinstance(case.body, dict) and "dataset" in case.body:
                 case.body["dataset"] = dataset
+        for part in (case.query, case.body):
+            if isinstance(part, dict):
+                part.pop("wait", None)  # No worker would come.
         answer = case.call(idle.url, session, **options)
-        if answer.status_code >= 500:
+        if answer.status_code >= 500 or answer.status_code == 401:
             failures.append((case.method, answer.request.url, answer.request.body))
         elif answer.status_code < 300:
             succeeded.add(case.operation.label)

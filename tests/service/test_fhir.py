@@ -250,7 +250,7 @@ def test_preterm_applies_only_in_a_current_pregnancy(server):
 
 def test_preterm_guesses_neither_the_earlier_weight_nor_the_babies(server):
     assert inputs(server, "preterm", preterm_chart())["prepregnancy_weight_kg"] == 62
-    assert "56077-1" in refusal(server, "preterm", preterm_chart(before=None))
+    assert "prepregnancy_weight_kg" not in inputs(server, "preterm", preterm_chart(before=None))
     assert inputs(server, "preterm", preterm_chart(babies=condition("O30.042")))["babies"] == 2
     assert "babies is missing" in refusal(server, "preterm", preterm_chart(babies=None))
 

@@ -32,6 +32,7 @@ def kills(rig, count, seed=0):
     chance, name = random.Random(seed), unique("killed")
     table, accepted, victims = customers(_BATCH_ROWS).write_csv(), [], Counter()
     with Load(rig, pause=0.05) as load:
+        span = _job_seconds(rig)
         for turn in range(count):
             if turn % 3 == 0:
                 order = chance.sample(["API", "worker", "fit"], 3)
@@ -48,7 +49,7 @@ def kills(rig, count, seed=0):
                 continue
             # A child spends its first seconds on imports, where a kill would prove little.
             eventually(lambda: _is_at_work(rig) or not _unfinished(rig))
-            time.sleep(chance.uniform(0, 0.5))
+            time.sleep(chance.uniform(0, 1.3 * span))
             victims["while a job ran"] += _is_at_work(rig)
             if victim == "fit":
                 with contextlib.suppress(psutil.NoSuchProcess):
@@ -77,6 +78,15 @@ def kills(rig, count, seed=0):
         f"{victims['while a job ran']} in mid-job): all {len(answered):,} answers logged, all "
         f"{len(jobs)} jobs ended once, all {len(versions)} versions whole"
     )
+
+
+def _job_seconds(rig):
+    """Kills are spread over this time, so that they also fall on a job's last steps."""
+    job = rig.submit_training()
+    eventually(lambda: _is_at_work(rig) or not _unfinished(rig))
+    started = time.monotonic()
+    rig.api.finish(job)
+    return time.monotonic() - started
 
 
 def _unfinished(rig):

@@ -24,6 +24,7 @@ from riskline.chores import Chore
 from riskline.context import Context
 from riskline.errors import BusyError
 from riskline.features import import_features
+from riskline.integrations.v2.inference import Inferring
 from riskline.jobs.hooks import clear_scratch
 from riskline.logs import configure_logs
 from riskline.metrics.counts import Counts
@@ -37,6 +38,8 @@ from riskline.web.problems import classify, problem_response
 
 _PREDICT_PATH = re.compile(r"/v1/models/([^/]+)/predict/?")
 _PREDICT_ROUTE = "/v1/models/{name}/predict"
+_INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
+_INFER_ROUTE = "/v2/models/{name}/infer"
 _NO_ROUTE = "none"
 _NEVER_REFUSED = ("/health/", "/metrics")
 _REFRESH_SECONDS = 0.2
@@ -47,11 +50,12 @@ log = structlog.get_logger()
 
 
 class Application:
-    """FastAPI, with the predict route answered before its routing."""
+    """FastAPI, with the predict and infer routes answered before its routing."""
 
     def __init__(self, context: Context) -> None:
         self._api = _create_api(context)
         self._predict = PredictRoute(context)
+        self._infer = context.service(Inferring).answer
         self._count = context.service(Counts).add_request
         self._public = urlsplit(context.settings.public_url or "")
         self._prefix = self._public.path.rstrip("/")
@@ -69,6 +73,10 @@ class Application:
                 status = await answer_problem(BusyError(limit), scope, receive, send)
             elif method == "POST" and (match := _PREDICT_PATH.fullmatch(path)):
                 route, status = _PREDICT_ROUTE, await self._predict(match[1], scope, receive, send)
+            elif method == "POST" and (match := _INFER_PATH.fullmatch(path)):
+                response = await self._infer(Request(scope, receive), *match.groups())
+                await response(scope, receive, send)
+                route, status = _INFER_ROUTE, response.status_code
             else:
                 status = await self._route(scope, receive, send)
                 route = getattr(scope.get("route"), "path", _NO_ROUTE)

@@ -128,11 +128,15 @@ class Encoder:
         return encoded
 
     def encode_clean(
-        self, records: Sequence[CleanRecord], *, allow_missing: bool = False
+        self,
+        records: Sequence[CleanRecord],
+        *,
+        allow_missing: bool = False,
+        as_of: date | None = None,
     ) -> Encoded:
         """Like `encode_records`, for records of a `clean_record_type`."""
         given, ids = cells_of(records)
-        return self.check(given, np.array([_day(None)]), ids, allow_missing=allow_missing)
+        return self.check(given, np.array([_day(as_of)]), ids, allow_missing=allow_missing)
 
     def encode_frame(
         self, frame: "pl.DataFrame", *, allow_missing: bool = False, as_of: date | None = None

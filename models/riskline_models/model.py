@@ -1,5 +1,6 @@
 """A trained model: everything needed to score a record, and the account of how it was made."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -31,7 +32,11 @@ class Cuts(BaseModel):
     band_rule: str
 
     def band(self, probability: float) -> Band:
-        return BANDS[(probability >= self.medium) + (probability >= self.high)]
+        return self.bands([probability])[0]
+
+    def bands(self, probabilities: Iterable[float]) -> list[Band]:
+        medium, high = self.medium, self.high
+        return [BANDS[(risk >= medium) + (risk >= high)] for risk in probabilities]
 
     @model_validator(mode="after")
     def _is_ordered(self) -> Self:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -44,7 +45,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         return _encode(self)
 
     def prediction_ids(self) -> list[str]:
-        return [f"{self.id}{row:04x}" for row in range(len(self.record_ids))]
+        return list(map(self.id.__add__, _row_marks(len(self.record_ids))))
 
     def erase(self, rows: list[int]) -> None:
         """Leave rows neither served nor refused. They keep their places, which are in the ids."""
@@ -62,6 +63,11 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         for row in rows:
             self.record_ids[row] = None
             self.texts.pop(row, None)
+
+
+@lru_cache(16)
+def _row_marks(rows: int) -> list[str]:
+    return [f"{row:04x}" for row in range(rows)]
 
 
 _decode = msgspec.msgpack.Decoder(list[Entry]).decode

@@ -18,11 +18,14 @@ from riskline.predictions.inbox import InboxWriter
 from riskline.registry.champions import Champions, Served
 from riskline.web.problems import pointer
 from riskline_models.cells import Flag
+from riskline_models.clean_records import CleanRecord
 from riskline_models.encoding import Encoded, Finding, Record
 from riskline_models.errors import LimitError
 from riskline_models.model import Band
 from riskline_models.numeric import Floats
 from riskline_models.reasons import reasons_for
+
+Records = Sequence[Record] | Sequence[CleanRecord]
 
 MAX_EXPLAINED_RECORDS = 1_000
 _RECORDS_SCORED_ON_THE_LOOP = 32
@@ -81,7 +84,7 @@ class Scoring:
         self,
         caller: Caller,
         served: Served,
-        records: Sequence[Record],
+        records: Records,
         options: Options,
         source: str,
     ) -> list[Answer]:
@@ -109,11 +112,12 @@ class Scoring:
 
 
 def _score(
-    caller: Caller, served: Served, records: Sequence[Record], options: Options, source: str
+    caller: Caller, served: Served, records: Records, options: Options, source: str
 ) -> _Scored:
-    encoded = served.encoder.encode_records(
-        records, allow_missing=options.allow_missing, as_of=options.as_of
-    )
+    encode: Any = served.encoder.encode_records
+    if isinstance(records[0], CleanRecord):
+        encode = served.encoder.encode_clean
+    encoded = encode(records, allow_missing=options.allow_missing, as_of=options.as_of)
     _check_ids(encoded.ids, served.model.schema.id_column or "id")
     refused = int(encoded.refused.sum()) if encoded.worst >= Flag.ABSENT else 0
     fails = refused and options.on_error == "fail"
@@ -131,20 +135,16 @@ def _score(
 
 def _check_ids(ids: list[Any], name: str) -> None:
     for row, id in enumerate(ids):
-        if isinstance(id, list | dict) or (type(id) is str and len(id) > MAX_RECORD_ID_LENGTH):
+        if len(id) > MAX_RECORD_ID_LENGTH if type(id) is str else isinstance(id, (list, dict)):
             rule = f"{name} must be a number, or text of at most {MAX_RECORD_ID_LENGTH} characters"
             raise InvalidError(f"Record {row}: {rule}.", [_fault(row, Finding(name, rule))])
 
 
 def _answers(served: Served, encoded: Encoded, entry: Entry, probabilities: Floats) -> list[Answer]:
     cuts = served.model.cuts
-    threshold, band = cuts.threshold, cuts.band
-    answers = [
-        Answer(id, prediction_id, probability, probability >= threshold, band(probability))
-        for id, prediction_id, probability in zip(
-            encoded.ids, entry.prediction_ids(), probabilities.tolist(), strict=True
-        )
-    ]
+    risks = probabilities.tolist()
+    labels, bands = map(cuts.threshold.__le__, risks), cuts.bands(risks)
+    answers = list(map(Answer, encoded.ids, entry.prediction_ids(), risks, labels, bands))
     if encoded.worst:
         for row in np.flatnonzero(encoded.flags.any(axis=1)).tolist():
             warnings, errors = encoded.findings(row)

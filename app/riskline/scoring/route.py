@@ -8,11 +8,14 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from riskline.auth.access import presented_key
+from riskline.auth.roles import Permission
 from riskline.auth.service import Keyring
 from riskline.context import Context
 from riskline.errors import InvalidError
+from riskline.registry.champions import Champions
 from riskline.request_ids import answer_problem
-from riskline.scoring.core import Answer, Options, Scoring
+from riskline.scoring.clean import decode_clean
+from riskline.scoring.core import Answer, Options, Records, Scoring
 from riskline.web.bodies import parse_json, too_large
 from riskline.web.problems import pointer
 from riskline.web.routing import LARGEST_INTEGER
@@ -40,16 +43,25 @@ _DEFAULTS = RequestOptions()
 class PredictRoute:
     def __init__(self, context: Context) -> None:
         self._keyring = context.service(Keyring)
+        self._champions = context.service(Champions)
         self._scoring = context.service(Scoring)
         self._max_bytes = context.settings.max_request_bytes
 
     async def __call__(self, name: str, scope: Scope, receive: Receive, send: Send) -> int:
         """Answer a request, and return the status."""
         try:
-            caller = await self._keyring.authenticate(presented_key(scope["headers"]))
-            body = parse_json(await self._read_body(receive))
-            records, options = _read_request(body, scope["query_string"])
-            served = await self._scoring.find(caller, name, options.version)
+            secret = presented_key(scope["headers"])
+            caller = await self._keyring.authenticate(secret, scope.get("client"))
+            caller.require(Permission.SCORE, name)
+            body, query = await self._read_body(receive), scope["query_string"]
+            records: Records
+            options: Options
+            served = self._champions.serving.get(name)
+            if served and not query and (clean := decode_clean(served, body)):
+                records, options = clean.records, clean
+            else:
+                records, asked = _read_request(parse_json(body), query)
+                options, served = asked, await self._champions.find(name, asked.version)
             answers = await self._scoring.predict(caller, served, records, options, "api")
             reply = _encode(Reply(name, served.version, answers, served.starter))
         except Exception as error:

@@ -17,11 +17,13 @@ from riskline_models.encoding import Encoded
 from riskline_models.herding import herd
 from riskline_models.model import Model
 from riskline_models.numeric import Floats, Integers, kernel
+from riskline_models.scorers.imputation import Imputing
 
 _NARROW, _WIDE = 40, 100
 _STARTS, _WIDE_STARTS = 16, 4
 _CANDIDATES, _TRIALS = 128, 16
 _CHUNK_CELLS = 1 << 18
+_GAPPED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,23 @@ def explain(model: Model, values: Floats) -> tuple[Floats, float]:
         _plans[model] = _plan(model)
     plan = _plans[model]
     values = np.ascontiguousarray(values, dtype=np.float64)
-    return _walk(model, values, plan.starts, plan.orders) + plan.offset, plan.baseline
+    is_gapped = np.isnan(values).any(axis=1)
+    if not (isinstance(model.scorer, Imputing) and is_gapped.any()):
+        return _walk(model, values, plan.starts, plan.orders) + plan.offset, plan.baseline
+    credit, gapped = np.empty(values.shape), np.flatnonzero(is_gapped)
+    credit[~is_gapped], _ = explain(model, values[~is_gapped])
+    for rows in np.array_split(gapped, math.ceil(len(gapped) / _GAPPED_ROWS)):
+        credit[rows] = _explain_gapped(model, model.scorer, plan, values[rows])
+    return credit, plan.baseline
+
+
+def _explain_gapped(model: Model, scorer: Imputing, plan: _Plan, values: Floats) -> Floats:
+    """Give each walk one likely completion, where a score would average 32 at every step."""
+    drawn = scorer.draw(values, len(plan.starts))
+    credit = _walk(model, drawn, plan.starts, plan.orders, share=1) + plan.offset
+    # The score averages probabilities and the walks log-odds; the gaps account for the difference.
+    rest, is_gap = model.log_odds(values) - plan.baseline - credit.sum(axis=1), np.isnan(values)
+    return np.asarray(credit + is_gap * (rest / is_gap.sum(axis=1))[:, None])
 
 
 def reasons_for(
@@ -106,29 +124,37 @@ def _most_typical(model: Model, starts: Floats, orders: Integers, count: int) ->
     return herd((credit - credit.mean(axis=0)).reshape(len(credit), -1), count)
 
 
-def _walk(model: Model, values: Floats, starts: Floats, orders: Integers) -> Floats:
-    """Return each record's mean credit over the walks, scoring a bounded number at a time."""
+def _walk(
+    model: Model, values: Floats, starts: Floats, orders: Integers, share: int | None = None
+) -> Floats:
+    """Return each record's mean credit over the walks, scoring a bounded number at a time.
+
+    A row of `values` is the goal of `share` walks in turn; by default, of all of a record's.
+    """
     walks, width = starts.shape
+    share = share or walks
     ends = model.log_odds(np.concatenate([starts, values]))
-    credit = np.zeros(values.shape)
-    total, chunk = len(values) * walks, max(_CHUNK_CELLS // width**2, 1)
+    total, chunk = len(values) * share, max(_CHUNK_CELLS // width**2, 1)
+    credit = np.zeros((total // walks, width))
     for first in range(0, total, chunk):
         span = first, min(first + chunk, total)
-        steps = _steps(values, starts, orders, *span)
+        steps = _steps(values, starts, orders, share, *span)
         scores = model.log_odds(steps) if len(steps) else np.empty(0)
-        _credit(values, starts, orders, *span, scores, ends, credit)
+        _credit(values, starts, orders, share, *span, scores, ends, credit)
     credit /= walks
     return credit
 
 
 @kernel
-def _steps(values: Floats, starts: Floats, orders: Integers, first: int, last: int) -> Floats:
+def _steps(
+    values: Floats, starts: Floats, orders: Integers, share: int, first: int, last: int
+) -> Floats:
     """Return the records between the two ends of each walk. An equal field takes no step."""
     walks, width = starts.shape
     steps = np.empty(((last - first) * width, width))
     count = 0
     for job in range(first, last):
-        record, walk = values[job // walks], job % walks
+        record, walk = values[job // share], job % walks
         previous, begun = starts[walk], count
         for field in orders[walk]:
             if record[field] != starts[walk, field]:
@@ -146,6 +172,7 @@ def _credit(
     values: Floats,
     starts: Floats,
     orders: Integers,
+    share: int,
     first: int,
     last: int,
     scores: Floats,
@@ -155,14 +182,14 @@ def _credit(
     walks = len(starts)
     count = 0
     for job in range(first, last):
-        row, walk = job // walks, job % walks
+        row, goal, walk = job // walks, job // share, job % walks
         before, moved = ends[walk], -1
         for field in orders[walk]:
-            if values[row, field] != starts[walk, field]:
+            if values[goal, field] != starts[walk, field]:
                 if moved >= 0:
                     credit[row, moved] += scores[count] - before
                     before = scores[count]
                     count += 1
                 moved = field
         if moved >= 0:
-            credit[row, moved] += ends[walks + row] - before
+            credit[row, moved] += ends[walks + goal] - before

@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from riskline.starters.sources import FOLDER
+from riskline_models.bundle import read_bundle
 from riskline_models.reasons import describe_reason, explain, reasons_for
 from tests.library.known_model import FIELDS, draw_cases, model_of, truth
 
@@ -103,3 +105,13 @@ def test_reasons_use_the_records_own_names_and_values():
 )
 def test_a_reason_in_words(value, contribution, words):
     assert describe_reason({"field": "dose", "value": value, "contribution": contribution}) == words
+
+
+def test_reasons_of_a_real_model_add_up_and_repeat_where_records_have_gaps():
+    model = read_bundle((FOLDER / "cardio.riskline").read_bytes())
+    values = model.background[:12].copy()
+    values[::2, [field.optional for field in model.schema.fields]] = np.nan
+    contributions, baseline = explain(model, values)
+    np.testing.assert_allclose(contributions.sum(axis=1) + baseline, model.log_odds(values))
+    alone = np.vstack([explain(model, row[None])[0] for row in values])
+    np.testing.assert_array_equal(alone, contributions)

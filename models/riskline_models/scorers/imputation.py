@@ -81,6 +81,13 @@ class Imputing(Scorer, kind="imputing"):
             filled = mark_gaps(filled, X.repeat(counts, axis=0), self.evidence)
         return _average(self.scorer.log_odds(filled), weights, counts)
 
+    def draw(self, X: Floats, count: int) -> Floats:
+        """Return `count` likely completions of each row. A gap that is evidence stays a gap."""
+        repeated = X.repeat(count, axis=0)
+        filled = self.joint.complete(repeated, self.ways, self.joint.quantiles[:count])
+        filled[:, self.evidence] = repeated[:, self.evidence]
+        return filled
+
     def validate(self, width: int) -> None:
         self.joint.validate(width)
         self.require_array("ways", np.int64, width, below=3)

@@ -32,6 +32,7 @@ MAX_REFUSED = 0.05
 """The share of refused records above which a batch has failed, unless its caller says otherwise."""
 REASONS = 3
 
+_OUTPUTS = ("row", "prediction_id", "probability", "label", "band", "warnings", "error")
 _EXPLAINED_ROWS = 2_000
 _SENT = ("given", "values", "flags", "worst", "as_of", "texts")
 """What scoring needs of `Encoded`. Record ids stay on this machine."""
@@ -104,7 +105,7 @@ def score_file(
                 frame = merged.slice(start, step)
                 encoded = encoder.encode_frame(frame, allow_missing=allow_missing, as_of=as_of)
                 ids = frame.get_column(columns.id_name, default=chunk.rows.slice(start, step))
-                ids = ids.rename("id" if columns.id_name in frame else "row")
+                ids = ids.rename(columns.id_heading if columns.id_name in frame else "row")
                 reached = done + (share - done) * min(1.0, (start + step) / height)
                 yield _Partition(encoded, ids, reached)
             done = share
@@ -162,6 +163,13 @@ class _Columns:
         self._encoder = encoder
         self._sources: dict[str, list[str]] = {}
         self.id_name = encoder.schema.id_column or "id"
+
+    @property
+    def id_heading(self) -> str:
+        """The file's own name for its ids, by which an import tool matches the result."""
+        own = self._sources[self.id_name][0]
+        is_taken = own.casefold() in _OUTPUTS or own.casefold().startswith("reason_")
+        return own if own[0].isalnum() and not is_taken else "id"
 
     def choose(self, names: list[str]) -> dict[str, Use]:
         schema = self._encoder.schema

@@ -72,7 +72,7 @@ def test_each_record_gets_a_score_or_an_error(score, format):
         "-4;0;1;11.01.2024;x\n"
     )
     (high, refused, gap, low), summary = score(rows, format=format)
-    assert [row["id"] for row in (high, refused, gap, low)] == ["007", "1.50", "1e5", "-4"]
+    assert [row["Member"] for row in (high, refused, gap, low)] == ["007", "1.50", "1e5", "-4"]
     assert float(high["probability"]) == pytest.approx(expected(1500.5, 2, 10))
     assert float(low["probability"]) == pytest.approx(expected(0, 0, 366))
     assert [high["band"], low["band"]] == ["high", "low"]
@@ -87,13 +87,13 @@ def test_each_record_gets_a_score_or_an_error(score, format):
 def test_formulas_stay_text(score, tmp_path, monkeypatch):
     ids = ["=1+1", "@SUM(A1)", "-2+3", "+cmd", "{=1}", "-12", "+4915112345678", "a-b"]
     rows = "".join(f"{text};1;1;2025-01-01;\n" for text in ids)
-    assert [row["id"] for row in score(rows)[0]] == [f"'{text}" for text in ids[:4]] + ids[4:]
-    assert [row["id"] for row in score(rows, format="xlsx")[0]] == ids
+    assert [row["Member"] for row in score(rows)[0]] == [f"'{text}" for text in ids[:4]] + ids[4:]
+    assert [row["Member"] for row in score(rows, format="xlsx")[0]] == ids
     with zipfile.ZipFile(tmp_path / "out.xlsx") as book:
         assert b"<f" not in book.read("xl/worksheets/sheet1.xml")
     monkeypatch.setattr(writing, "SHEET_ROWS", 6)
     score(rows, format="xlsx")
-    assert pl.read_excel(tmp_path / "out.xlsx", sheet_id=2)["id"].to_list() == ids[5:]
+    assert pl.read_excel(tmp_path / "out.xlsx", sheet_id=2)["Member"].to_list() == ids[5:]
 
 
 def test_a_long_file_keeps_its_order_and_is_logged(score):
@@ -105,7 +105,7 @@ def test_a_long_file_keeps_its_order_and_is_logged(score):
         on_chunk=lambda encoded, _: [f"p{name}" for name in encoded.ids],
         progress=shares.append,
     )
-    assert [row["id"] for row in result] == [*map(str, range(210_000)), "last"]
+    assert [row["Member"] for row in result] == [*map(str, range(210_000)), "last"]
     assert result[-1]["prediction_id"] == "plast"
     assert result[0]["probability"] == pytest.approx(expected(1234, 0, 375))
     assert len(shares) > 1 and shares == sorted(shares) and shares[-1] == pytest.approx(1)

@@ -36,7 +36,7 @@ def test_a_file_scores_as_requests_do_and_every_row_is_logged(server, name):
     assert job["result"].items() >= {"rows": 17_000, "refused": 1, "refusals": {"plan": 1}}.items()
     assert server.call("GET", f"/v1/models/{name}/predictions?limit=1")["total"] == 17_000
     result = result_of(server, job)
-    assert result["id"].equals(table["customer"])
+    assert result["customer"].equals(table["customer"])
     assert result["probability"][-50:].to_list() == served(server, name, table[-50:])
     for row in (0, 16_383, 16_384, 16_900, 16_999):
         logged = server.call("GET", f"/v1/predictions/{result[row, 'prediction_id']}")

@@ -129,7 +129,7 @@ def test_the_nightly_export(server, model):
     )
     assert answer.status_code == 200, answer.text
     result = pl.read_csv(io.BytesIO(answer.content))
-    assert result.to_series(0).to_list() == export["Account_Key__c"].to_list()
+    assert result["Account_Key__c"].to_list() == export["Account_Key__c"].to_list()
     natives = server.predict(model, *table.to_dicts(), explain=True)["predictions"]
     for place, (row, native) in enumerate(zip(result.to_dicts(), natives, strict=True)):
         if place == 4:

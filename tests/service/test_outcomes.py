@@ -74,7 +74,7 @@ def test_cases_never_overlap_and_never_follow_a_recent_event():
 
 def vocabulary(positive, outcomes=()):
     recipe, account = {"target": "status", "positive": positive}, {"outcomes": outcomes}
-    return Vocabulary.of(SimpleNamespace(recipe=recipe, report={"training": account}))
+    return Vocabulary.of(SimpleNamespace(recipe=recipe, report={"training": account}), {})
 
 
 @pytest.mark.parametrize(

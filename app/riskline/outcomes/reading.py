@@ -52,9 +52,14 @@ class Vocabulary:
     words: Mapping[str, bool]
 
     @classmethod
-    def of(cls, version: Version | None) -> "Vocabulary":
+    def of(cls, version: Version | None, aliases: Mapping[str, str]) -> "Vocabulary":
         recipe = version.recipe if version else {}
         own = {recipe.get("id_column"): "id", recipe.get("target"): "target"}
+        own |= {
+            alias: "id"
+            for alias, name in aliases.items()
+            if name in ("id", recipe.get("id_column"))
+        }
         roles = {name_key(name): role for name, role in own.items() if name}
         roles = {name_key(role): role for role in _ROLES if role != "target"} | roles
         event = level_key(recipe.get("positive", "yes"))

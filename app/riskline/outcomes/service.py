@@ -61,8 +61,8 @@ def receive_outcomes(
 ) -> Receipt:
     """Take a file that holds a table, or the JSON of an `OutcomeList`."""
     with context.database.read() as session:
-        get_model(session, model)
-        vocabulary = Vocabulary.of(get_champion(session, model))
+        aliases = get_model(session, model).aliases
+        vocabulary = Vocabulary.of(get_champion(session, model), aliases)
     with file.open("rb") as content:
         is_list = _IS_A_LIST.match(content.read(1_024))
     through, settings = options.complete_through, context.settings

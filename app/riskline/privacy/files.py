@@ -38,9 +38,9 @@ def remove_from_result(file: str, format: OutputFormat, record_id: str, out: str
         scan = pl.scan_parquet(file, glob=False)
     else:
         scan = _read_sheets(Path(file))
-    if "id" not in scan.collect_schema():
+    if scan.collect_schema().names()[:1] in ([], ["row"]):  # Ids come first, under any name.
         return 0
-    is_theirs = pl.col("id").is_in(spellings).fill_null(False)
+    is_theirs = pl.nth(0).is_in(spellings).fill_null(False)
     count: int = scan.select(is_theirs.sum()).collect(engine="streaming").item()
     if count:
         rest = scan.filter(~is_theirs)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from riskline.auth.roles import Caller
 from riskline.context import Context
 from riskline.errors import ConflictError
@@ -21,9 +19,7 @@ from riskline.training.sources import (
     shared_columns,
     source_mark,
 )
-from riskline_models.bundle import read_bundle
 from riskline_models.catalog import resolve_params
-from riskline_models.errors import BundleError
 from riskline_models.recipe import Recipe
 
 TRAINING = "training"
@@ -63,33 +59,12 @@ def plan_training(
     return {"recipe": resolved, "after": before and before.number, "mark": mark}
 
 
-class _Estimate(BaseModel):
-    value: float | None
-
-
-class _Metrics(BaseModel):
-    auc: _Estimate
-
-
-class _Soundness(BaseModel):
-    value: bool
-    reason: str
-
-
-class _ReportOutline(BaseModel):
-    """What the registry reads of a report."""
-
-    metrics: _Metrics
-    sound: _Soundness
-
-
 def import_version(
     context: Context, caller: Caller, name: str, content: bytes, rule: PromoteRule
 ) -> NewVersion:
-    try:
-        _ReportOutline.model_validate(read_bundle(content).report, strict=True)
-    except ValidationError as error:
-        raise BundleError("The bundle is damaged: its report is incomplete.") from error
+    from riskline_models.inspection import read_foreign_bundle
+
+    read_foreign_bundle(content)
     bundle = store_bundle(context, content)
     with context.database.write() as session:
         version = register_version(session, caller.name, name, bundle, "imported")

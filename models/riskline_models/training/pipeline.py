@@ -20,6 +20,7 @@ from riskline_models.numeric import Floats, Integers, sigmoid
 from riskline_models.preparation.background import synthesise
 from riskline_models.preparation.cases import Cases, prepare
 from riskline_models.preparation.gaps import fit_gaps
+from riskline_models.preparation.levels import FEWEST_PER_LEVEL
 from riskline_models.recipe import Recipe
 from riskline_models.spelling import name_key
 from riskline_models.training.calibration import prior_shift
@@ -166,7 +167,8 @@ def _assemble(cases: Cases, contest: Contest, winner: Winner) -> Trained:
     report["metrics"] = allow_for_folds(report["metrics"], folds.overlap)
     report = with_cuts(report, model.cuts) | _account(cases, contest, winner)
     stopped = [STOPPED] if STOPPED in contest.left_out.values() else []
-    report = with_verdict(report, [*stopped, *cases.warnings], doubt)
+    of_the_method = report["diagnostics"].get("warnings", [])
+    report = with_verdict(report, [*stopped, *cases.warnings, *of_the_method], doubt)
     model = dataclasses.replace(model, report=report)
     return Trained(model, cases, folds, held_out, probabilities, weights)
 
@@ -177,6 +179,7 @@ def _account(cases: Cases, contest: Contest, winner: Winner) -> dict[str, Any]:
         "training": {
             "rows": len(cases.y),
             "events": int(cases.y.sum()),
+            "outcomes": _outcome_words(cases),
             "evaluation": contest.folds.describe(),
         },
         "excluded": cases.excluded,
@@ -186,6 +189,12 @@ def _account(cases: Cases, contest: Contest, winner: Winner) -> dict[str, Any]:
         return account
     board = contest.leaderboard(winner)
     return account | {"leaderboard": board, "diagnostics": describe_leaderboard(board)}
+
+
+def _outcome_words(cases: Cases) -> list[str]:
+    """How the target is spelt, for reading outcomes later. A rare word may be about someone."""
+    counts = cases.frame[cases.recipe.target].cast(str).rename("word").value_counts(name="rows")
+    return sorted(counts.filter(pl.col("rows") >= FEWEST_PER_LEVEL)["word"])
 
 
 def _provenance(cases: Cases, winner: Winner) -> dict[str, Any]:

@@ -89,7 +89,11 @@ class LogisticClassifier(LogisticParameters, Method):
             note += " These columns were picked for their small p, which flatters it."
             tables += [writer.odds_ratios(self._refit, "Odds ratios after the refit", note)]
             tables += [writer.tests(self._refit, "Tests after the refit")]
-        return {"facts": facts, "tables": [table for table in tables if table["rows"]]}
+        return {
+            "facts": facts,
+            "tables": [table for table in tables if table["rows"]],
+            "warnings": [facts[k] for k in ("No odds ratios", "Perfect separation") if k in facts],
+        }
 
     def __getstate__(self) -> Any:
         if rows := getattr(self, "_untested", None):

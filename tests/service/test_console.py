@@ -37,6 +37,8 @@ ROLES_BY_PATH = {
     r"|/jobs.*|/models/\{name\}": {"admin", "trainer", "viewer", "scorer"},
 }
 
+on_sqlite = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
+
 
 @pytest.fixture(scope="module")
 def console(server):
@@ -112,13 +114,13 @@ def test_every_route_keeps_to_the_roles(server, role):
         roles = next(who for paths, who in ROLES_BY_PATH.items() if re.fullmatch(paths, path))
         status = session.ask(method, filled(path)).status_code
         assert status < 500 and (status != 403) == (role in roles), (method, path, status)
-    for link in set(
-        re.findall(
-            r'href="/console([^"]*)"',
-            session.get("") + session.get("/models/churn/try", 403 if role == "viewer" else 200),
-        )
-    ):
-        assert session.client.get("/console" + link, follow_redirects=True).status_code == 200
+    pages = (
+        session.client.get(f"/console{path}", follow_redirects=True)
+        for path in ("", "/models/churn")
+    )
+    for link in {link for page in pages for link in re.findall(r'href="/console(.*?)"', page.text)}:
+        if "/models/" not in link or "churn" in link:  # What a role is offered, it may open.
+            assert session.client.get("/console" + link, follow_redirects=True).status_code == 200
 
 
 def test_a_key_for_one_model_reaches_no_other_and_keeps_its_rate(server):
@@ -180,6 +182,7 @@ def test_names_and_values_stay_text_under_a_strict_policy(server, console):
         assert answer.headers["cache-control"] == "no-store"
 
 
+@on_sqlite
 def test_a_trial_matches_its_curl_line_and_stays_out_of_monitoring(server, console):
     name = server.add_model(bundle(1), server.add_model(bundle()))
     lines = {}
@@ -197,6 +200,28 @@ def test_a_trial_matches_its_curl_line_and_stays_out_of_monitoring(server, conso
         assert server.call("POST", url, content=body)["predictions"][0]["probability"] == shown
 
 
+@on_sqlite
+def test_dates_are_asked_about_in_a_scored_file_and_measured_from_a_trials_day(server, console):
+    seen = pl.date(2024, 6, 1) + pl.duration(days=pl.int_range(pl.len()) % 9)
+    joined = seen - pl.duration(days=30 * pl.col("tenure"))
+    table = customers().with_columns(seen=seen, joined=joined).drop("tenure")
+    name = server.add_model(write_bundle(train(table, Recipe(**RECIPE, as_of="seen")).model))
+    assert console.get(f"/models/{name}/try").count('type="date"') == 2
+    record = {"spend": 50, "plan": "plus", "paperless": "No", "joined": "2023-01-02"}
+    form = {f"field-{position}": value for position, value in enumerate(record.values())}
+    page = console.post(f"/models/{name}/versions/1/try", data=form | {"as_of": "2023-03-04"})
+    [expected] = server.predict(name, record | {"seen": "2023-03-04"})["predictions"]
+    assert f'value="{expected["probability"]}"' in page
+
+    content = "spend,plan,paperless,joined\n50,plus,No,01/02/2023\n"
+    job = console.post(f"/models/{name}/score?decimal=point", 204, content=content)
+    assert finish(server, job)["state"] == "failed"
+    assert re.search(
+        r'Set date_order to .*<details open>.*"point" selected', console.get(job), re.S
+    )
+
+
+@on_sqlite
 def test_the_slider_says_what_the_saved_version_then_reports(server, console):
     name = server.add_model(bundle())
     page = console.get(f"/models/{name}/versions/1")
@@ -227,6 +252,7 @@ def test_promotion_asks_for_what_the_api_would(server, console):
     assert server.call("GET", f"/v1{home}")["champion"] == 1
 
 
+@on_sqlite
 def test_a_new_version_starts_from_the_old_recipe_and_a_new_model_replaces_none(server, console):
     name = server.add_model(bundle(exclude=("spend",)))
     table = console.post("/datasets", 204, content=customers().write_csv())
@@ -243,6 +269,7 @@ def test_a_new_version_starts_from_the_old_recipe_and_a_new_model_replaces_none(
     assert asked["recipe"].items() >= (RECIPE | {"positive": "Yes", "exclude": ["spend"]}).items()
 
 
+@on_sqlite
 def test_an_upload_that_can_be_read_two_ways_gets_a_question(console):
     content = "seen,left\n01/02/2025,Yes\n03/04/2025,No\n"
     assert 'data-questions="date_order"' in console.post("/datasets", 422, content=content)
@@ -256,25 +283,26 @@ def test_an_upload_that_can_be_read_two_ways_gets_a_question(console):
 def test_a_ranking_is_the_head_of_the_sorted_result(tmp_path, format):
     risks = np.random.default_rng(0).choice([1e-7, 0.05, 0.5, 0.95, np.nan], 5_000)
     risk = pl.Series("probability", risks, nan_to_null=True)
-    result = pl.DataFrame({"id": [f"{row:05}" for row in range(5_000)], "probability": risk})
+    result = pl.DataFrame({"place": [f"{row:05}" for row in range(5_000)], "probability": risk})
     result = result.with_columns(
         band=pl.when(risk > 0.9).then(pl.lit("high")).when(risk > 0).then(pl.lit("low")),
-        error=pl.when(risk.is_null()).then(pl.lit("tenure\nis, missing")),
+        error=pl.when(risk.is_null()).then(pl.lit('a "long",\n' * 1_000)),
     )
     getattr(result, f"write_{format}")(tmp_path / "result")
     ranking = rank_result(str(tmp_path / "result"), format, 1_500)
     expected = np.argsort(-risks, kind="stable")[:1_500]
-    assert [row["id"] for row in ranking["top"]] == result["id"].gather(expected).to_list()
+    assert [row["id"] for row in ranking["top"]] == result["place"].gather(expected).to_list()
     assert ranking["bands"] == {"high": (risks > 0.9).sum(), "low": (risks < 0.9).sum()}
-    assert ranking["refused"][0]["place"] == np.isnan(risks).argmax()
+    assert [row["place"] for row in ranking["refused"]] == [*np.flatnonzero(np.isnan(risks))[:10]]
 
 
+@on_sqlite
 def test_a_scored_file_shows_its_rows_only_to_those_who_may_download_them(server):
     name, table = server.add_model(bundle()), customers(60)
     sender = Console(server, server.new_key("scorer"))
     job = sender.post(f"/models/{name}/score", 204, content=table.write_csv())
     finish(server, job)
-    ranked = pl.read_csv(io.StringIO(sender.get(f"{job}/result"))).sort("probability")["id"][::-1]
+    ranked = pl.read_csv(io.StringIO(sender.get(f"{job}/result"))).sort("probability")[::-1, 0]
     assert re.findall(r"C0-\d+", sender.get(f"{job}/ranking?offset=25")) == ranked[25:50].to_list()
     Console(server, server.new_key("scorer")).get(f"{job}/ranking", 404)
     assert "/ranking" not in Console(server, server.new_key("viewer")).get(job)

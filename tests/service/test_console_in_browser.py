@@ -127,10 +127,10 @@ def score_a_file(page):
         press(page, "Download all rows", "link")
     ranked = pl.read_csv(download.value.path()).sort("probability", descending=True)
     first = page.locator("#ranking tbody tr").first
-    expect(first).to_contain_text(ranked["id"][0])
+    expect(first).to_contain_text(ranked[0, 0])
     expect(first).to_contain_text(ranked["reason_1"][0])
     press(page, "Next", "link")
-    expect(first).to_contain_text(ranked["id"][25])
+    expect(first).to_contain_text(ranked[25, 0])
 
 
 def look_around(page):

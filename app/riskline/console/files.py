@@ -1,5 +1,7 @@
 """Work on stored tables, which `run_apart` can take to another process."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,8 @@ import polars as pl
 from riskline_models.recipe import Recipe
 
 _REFUSALS_SHOWN = 10
+_BLOCK_BYTES = 4 << 20
+_ORDER = ("probability", "place")
 
 
 def preview_training(file: str, recipe: dict[str, Any]) -> dict[str, Any]:
@@ -28,18 +32,31 @@ def preview_training(file: str, recipe: dict[str, Any]) -> dict[str, Any]:
 
 def rank_result(file: str, format: str, count: int) -> dict[str, Any]:
     """Stream over a scored file for its highest risks, its bands and its first refusals."""
-    if format == "csv":
-        scan = pl.scan_csv(file, infer_schema=False, glob=False)
-    else:
-        scan = pl.scan_parquet(file, glob=False)
-    scan = scan.with_columns(pl.col("probability").cast(pl.Float64)).with_row_index("place")
-    scored = scan.filter(pl.col("probability").is_not_null())
-    order = ["probability", "place"]
-    top = scored.top_k(count, by=order, reverse=[False, True]).sort(order, descending=[True, False])
-    bands = scored.group_by("band").len()
-    refused = scan.filter(pl.col("error").is_not_null()).head(_REFUSALS_SHOWN)
-    return {
-        "top": top.collect(engine="streaming").to_dicts(),
-        "bands": dict(bands.collect(engine="streaming").iter_rows()),
-        "refused": refused.collect(engine="streaming").to_dicts(),
-    }
+    top, bands, place = pl.DataFrame(), Counter[str](), 0
+    refused: list[dict[str, Any]] = []
+    for piece in _pieces(Path(file), format):
+        first = piece.columns[0]  # Row numbers, or ids under the name that the file gave them.
+        rows = piece if first == "row" else piece.rename({first: "id"})
+        rows = rows.cast({"probability": pl.Float64}).with_row_index("place", place)
+        place += rows.height
+        scored = rows.drop_nulls("probability")
+        bands.update(dict(scored["band"].value_counts().iter_rows()))
+        top = top.vstack(scored).top_k(count, by=_ORDER, reverse=[False, True])
+        top = pl.DataFrame(top.rows(), top.schema, orient="row")  # Lets go of the pieces' texts.
+        refused += rows.drop_nulls("error").head(_REFUSALS_SHOWN - len(refused)).to_dicts()
+    ranked = top.sort(_ORDER, descending=[True, False]).to_dicts() if place else []
+    return {"top": ranked, "bands": dict(bands), "refused": refused}
+
+
+def _pieces(file: Path, format: str) -> Iterator[pl.DataFrame]:
+    if format == "parquet":
+        yield from pl.scan_parquet(file, glob=False).collect_batches()
+        return
+    with file.open("rb") as content:  # polars' own scan reads hundreds of megabytes ahead.
+        header = content.readline()
+        while block := content.read(_BLOCK_BYTES) + content.readline():
+            parts, quotes = [header, block], block.count(b'"')
+            while quotes % 2 and (line := content.readline()):  # The block ended inside a cell.
+                parts.append(line)
+                quotes += line.count(b'"')
+            yield pl.read_csv(b"".join(parts), infer_schema=False)

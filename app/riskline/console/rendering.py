@@ -3,7 +3,7 @@
 import hashlib
 import re
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _READ_OPTION = re.compile(rf"\b(?:{'|'.join(ReadOptions.model_fields)})\b")
+_COMMAND_LINE_FLAG = re.compile(r" \(--[a-z-]+\)")
 
 
 def render(template: str, **values: Any) -> str:
@@ -50,6 +51,7 @@ def _environment() -> "Environment":
         "day": _day,
         "moment": _moment,
         "questions": _questions,
+        "without_flags": partial(_COMMAND_LINE_FLAG.sub, ""),
     }
     environment.globals |= {
         "draw": render_chart,

@@ -138,7 +138,7 @@ def _earlier_recipe(visit: Visit, model: str | None, dataset: Dataset) -> dict[s
 
 def _targets(dataset: Dataset) -> dict[str, tuple[str, str]]:
     """Return the columns and values that could be the event, by a key that any form can carry."""
-    targets = {}
+    targets: dict[str, tuple[str, str]] = {}
     for position, column in enumerate(dataset.columns):
         events = []
         if column["type"] == "level" and column["distinct"] <= _MOST_OUTCOMES:

@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from fastapi import Response
+from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
 
 from riskline.console.figures import reasons_chart
@@ -51,7 +52,8 @@ async def run_trial(name: ModelName, number: VersionNumber, visit: Scorer, form:
     record, options = _record(served.model.schema, form), Options(explain=True, on_error="skip")
     [answer] = await scoring.predict(visit.caller, served, [record], options, TRIAL)
     reasons, before = (answer.reasons or [])[:_REASONS_SHOWN], form.get("before", "")
-    return visit.show(
+    return await run_in_threadpool(
+        visit.show,
         "answer.html",
         answer=answer,
         served=served,

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import polars as pl
+import psutil
 
 from benchmarks.filling import fill_log, filled_id
 from riskline.auth.roles import SERVICE
@@ -24,7 +25,7 @@ from tests.service.pages import Console
 
 _MODELS, _VERSIONS = 100, 1_000
 _OUTCOMES, _SCORED_ROWS = 20_000, 2_000
-_REPEATS = 7
+_REQUESTS = 9
 _TARGET_MS = 300
 
 
@@ -61,17 +62,19 @@ def main(predictions: int) -> None:
             "Webhooks": "/webhooks",
             "Audit trail": "/audit",
         }
-        print(f"| Page | First, ms | Median of {_REPEATS} more, ms | Within {_TARGET_MS} ms |")
-        print("|---|---|---|---|")
+        print(f"| Page | First, ms | Median, ms | Server's CPU, ms | Within {_TARGET_MS} ms |")
+        print("|---|---|---|---|---|")
+        api = psutil.Process(server.process.pid)
         for title, pattern in pages.items():
-            times = []
-            for repeat in range(1 + _REPEATS):
+            times, spent = [], sum(api.cpu_times()[:2])
+            for repeat in range(_REQUESTS):
                 path, started = pattern.format(repeat=repeat), time.perf_counter()
                 console.post(path, **trial) if path.endswith("1/try") else console.get(path)
                 times.append(1_000 * (time.perf_counter() - started))
-            first, median = times[0], statistics.median(times[1:])
+            cpu = 1_000 * (sum(api.cpu_times()[:2]) - spent) / _REQUESTS
+            first, median = times[0], statistics.median(times)
             verdict = "no" if median > _TARGET_MS else "once warm" if first > _TARGET_MS else "yes"
-            print(f"| {title} | {first:.0f} | {median:.0f} | {verdict} |")
+            print(f"| {title} | {first:.0f} | {median:.0f} | {cpu:.0f} | {verdict} |")
 
 
 def _fill(server: Server, table: pl.DataFrame, predictions: int) -> None:

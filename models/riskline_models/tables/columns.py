@@ -21,6 +21,7 @@ Evidence = Counter[str]
 """How many of a column's cells are of each kind."""
 
 _UNIT = "unit "
+_PERCENT = _UNIT + "%"
 _BIRTH_YEARS_AGO = 60
 
 
@@ -47,6 +48,7 @@ def survey(column: pl.Series, options: ReadOptions) -> Evidence:
     if fractions := int(plain.str.contains(".", literal=True).sum()):
         two_way = int(plain.str.contains(numbers.TWO_WAY).sum())
         found.update(fractions=fractions, plain_point=fractions - two_way, plain_two_way=two_way)
+        found["shares"] = int(plain.str.contains(numbers.SHARE).sum())
     elif len(plain) and re.match(dates.COMPACT, plain[0]):
         compact = plain.filter(plain.str.contains(dates.COMPACT))
         found["compact"] = compact.str.to_date("%Y%m%d", strict=False).count()
@@ -85,6 +87,7 @@ def _survey_others(cells: pl.Series, options: ReadOptions) -> dict[str, int]:
         & pl.coalesce(point, comma).str.contains("[.eE]"),
         point_fractions=(point != comma) & point.str.contains(".", literal=True),
         comma_fractions=(point != comma) & comma.str.contains(".", literal=True),
+        shares=pl.col("unit").is_null() & pl.coalesce(point, comma).str.contains(numbers.SHARE),
         long=pl.coalesce(point, comma).str.contains("^-?[0-9]{16,}$"),
     )
     found |= {_UNIT + unit: 1 for unit in read["unit"].drop_nulls().unique()}
@@ -122,7 +125,9 @@ class Planner:
         self, evidence: dict[str, Evidence], options: ReadOptions, separator: str | None
     ) -> None:
         self._evidence, self._options, self._separator = evidence, options, separator
-        self._marks = {mark for found in evidence.values() for mark in self._marks_in(found)}
+        # A sheet's per cents are stored numbers, which the reader itself spelt with a point.
+        typed = [found for found in evidence.values() if separator or not found[_PERCENT]]
+        self._marks = {mark for found in typed for mark in self._marks_in(found)}
         self._orders = {order for found in evidence.values() for order in _orders_in(found)}
         self.notes: list[str] = []
 
@@ -148,6 +153,11 @@ class Planner:
         return {mark for mark, seen in (("point", has_point), ("comma", found["comma"])) if seen}
 
     def _number_plan(self, name: str, found: Evidence, is_pure: bool) -> Plan:
+        if found[_PERCENT] and found["shares"]:
+            raise TableError(
+                f'"{name}" has per cents such as 12% beside bare fractions such as 0.12, which may '
+                "mean 12% or 0.12%: write or format the whole column in one way."
+            )
         mark = "point"
         if found["two_way"] or found["plain_two_way"]:
             own = self._marks_in(found)

@@ -7,6 +7,7 @@ TWO_WAY = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 """A plain number whose point could also be a thousands separator."""
 CODE = r"^(-?0[0-9]+(\.[0-9]+)?|-?[0-9]{16,}|\+[0-9]{7,})$"
 """Digits that a number would not keep."""
+SHARE = r"^-?0?\.0*[1-9][0-9]*$"
 LIST = r"^[0-9]+(,[0-9]{1,2}){2,}$"
 
 _UNIT = r"(?:US|[ACR])?\$|[\p{Sc}%]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|NOK|DKK|PLN|kr\.?|zł"

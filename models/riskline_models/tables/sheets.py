@@ -3,13 +3,13 @@
 import io
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
 import fastexcel
 import polars as pl
 
 from riskline_models.errors import TableError
-from riskline_models.tables import layout, numbers
+from riskline_models.tables import layout, numbers, percents
 from riskline_models.tables.options import MAX_BYTES
 from riskline_models.tables.source import (
     BLOCK_BYTES,
@@ -29,8 +29,12 @@ _TIME_OF_DAY = r"^1899-12-3[01] "
 def read_chunks(source: Source) -> Iterator[Chunk]:
     source.max_bytes = min(source.max_bytes, MAX_BYTES)  # A sheet cannot be streamed.
     content = source.whole()
-    _check_expansion(content, source)
-    workbook = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
+    packed = content if isinstance(content, bytes) else content.read_bytes()
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        _check_expansion(archive, source)
+        if styles := percents.percent_styles(archive):
+            packed = percents.as_shown(archive, styles, partial(_pieces, archive, end=b"row>"))
+    workbook = fastexcel.read_excel(packed)
     name, texts = _choose_sheet(workbook, source.options.sheet)
     source.notes["format"] = f'Read as an Excel workbook, sheet "{name}".'
     cells = _exact_numbers(texts, workbook, name)
@@ -97,30 +101,29 @@ def _exact_numbers(texts: pl.DataFrame, workbook: fastexcel.ExcelReader, name: s
     return pl.DataFrame(columns)
 
 
-def _check_expansion(content: Path | bytes, source: Source) -> None:
+def _check_expansion(archive: zipfile.ZipFile, source: Source) -> None:
     """fastexcel builds a full grid, with a copy of each shared text: measure both beforehand."""
-    with zipfile.ZipFile(io.BytesIO(content) if isinstance(content, bytes) else content) as archive:
-        parts = sorted(archive.infolist(), key=lambda part: not _holds_texts(part))
-        if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
-            raise TableError("The file is a zip archive but not xlsx: unpack it, or save as xlsx.")
-        size = sum(part.file_size for part in parts)
+    parts = sorted(archive.infolist(), key=lambda part: not _holds_texts(part))
+    if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
+        raise TableError("The file is a zip archive but not xlsx: unpack it, or save as xlsx.")
+    size = sum(part.file_size for part in parts)
+    source.check_size(size)
+    lengths = pl.Series([0])
+    for part in parts:
+        if _holds_texts(part):
+            texts = (xml.str.split("si>").explode() for xml in _xml(archive, part, b"si>"))
+            ends = (text.filter(text.str.contains(r"</(\w+:)?$")) for text in texts)
+            lengths = pl.concat([*(end.str.len_bytes().cast(int) for end in ends), lengths])
+            continue
+        height = width = 0
+        for xml in _xml(archive, part, b"row>"):
+            cells = xml.str.extract_all(_FILLED_CELL).explode().drop_nulls()
+            height, width = map(max, zip((height, width), _extent(cells), strict=True))
+            shared = cells.str.extract("""t=["']s["'].*>([0-9]+)<$""").drop_nulls().cast(int)
+            size += int(lengths.gather(shared.clip(0, len(lengths) - 1)).sum())
+        check_width(width)
+        check_density(height * width, part.file_size)
         source.check_size(size)
-        lengths = pl.Series([0])
-        for part in parts:
-            if _holds_texts(part):
-                texts = (xml.str.split("si>").explode() for xml in _xml(archive, part, b"si>"))
-                ends = (text.filter(text.str.contains(r"</(\w+:)?$")) for text in texts)
-                lengths = pl.concat([*(end.str.len_bytes().cast(int) for end in ends), lengths])
-                continue
-            height = width = 0
-            for xml in _xml(archive, part, b"row>"):
-                cells = xml.str.extract_all(_FILLED_CELL).explode().drop_nulls()
-                height, width = map(max, zip((height, width), _extent(cells), strict=True))
-                shared = cells.str.extract("""t=["']s["'].*>([0-9]+)<$""").drop_nulls().cast(int)
-                size += int(lengths.gather(shared.clip(0, len(lengths) - 1)).sum())
-            check_width(width)
-            check_density(height * width, part.file_size)
-            source.check_size(size)
 
 
 def _holds_texts(part: zipfile.ZipInfo) -> bool:
@@ -128,16 +131,20 @@ def _holds_texts(part: zipfile.ZipInfo) -> bool:
 
 
 def _xml(archive: zipfile.ZipFile, part: zipfile.ZipInfo, end: bytes) -> Iterator[pl.Series]:
+    return (pl.Series([piece.decode("ascii", "replace")]) for piece in _pieces(archive, part, end))
+
+
+def _pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo, end: bytes) -> Iterator[bytes]:
     """Yield a part in pieces that stop at the end of a tag."""
     with archive.open(part) as file:
         pending: list[bytes] = []
         while block := file.read(BLOCK_BYTES):
             whole, tag, rest = block.rpartition(end)
             if tag:
-                yield pl.Series([b"".join([*pending, whole, tag]).decode("ascii", "replace")])
+                yield b"".join([*pending, whole, tag])
                 pending = []
             pending.append(rest)
-        yield pl.Series([b"".join(pending).decode("ascii", "ignore")])
+        yield b"".join(pending)
 
 
 def _extent(cells: pl.Series) -> tuple[int, int]:

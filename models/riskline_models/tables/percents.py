@@ -1,0 +1,69 @@
+"""A workbook stores 0.12 and shows 12%. Respell such cells as shown, as its CSV export does.
+
+fastexcel gives no number formats, so the cells are rewritten before it reads them.
+"""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from html import unescape
+
+_BUILT_IN = {"9", "10"}
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+_ATTRIBUTE = re.compile(r"""(\w{1,20})\s*=\s*("[^"<]*"|'[^'<]*')""")
+_NUMBER_CELL = re.compile(
+    rb"""<(\w+:|)c(\s[^<>]*)(?<!/)>\s*(?:<\1f\b[^<]*(?:</\1f>\s*)?)?"""
+    rb"<\1v>(-?[0-9.]{1,40}(?:[eE][+-]?[0-9]{1,3})?)</\1v>"
+)
+_STYLE = re.compile(rb"""\ss\s*=\s*["']([0-9]+)""")
+_TYPE = re.compile(rb"""\st\s*=\s*["'](\w+)["']""")
+
+
+def percent_styles(archive: zipfile.ZipFile) -> set[bytes]:
+    """Return the numbers of the cell styles that show a value times 100."""
+    name = next((name for name in archive.namelist() if name.lower().endswith("styles.xml")), None)
+    xml = archive.read(name).decode("utf-8", "replace") if name else ""
+    formats = set(_BUILT_IN)
+    for declared in _elements(xml, "numFmts", "numFmt"):
+        is_percent = "%" in _LITERAL.sub("", declared.get("formatCode", ""))
+        (formats.add if is_percent else formats.discard)(declared.get("numFmtId", ""))
+    styles = enumerate(_elements(xml, "cellXfs", "xf"))
+    return {b"%d" % number for number, style in styles if style.get("numFmtId") in formats}
+
+
+def _elements(xml: str, parent: str, child: str) -> list[dict[str, str]]:
+    inside = "".join(re.split(rf"</?(?:\w+:)?{parent}\b", xml, maxsplit=2)[1:2])
+    return [
+        {key: unescape(value[1:-1]) for key, value in _ATTRIBUTE.findall(tag)}
+        for tag in re.findall(rf"<(?:\w+:)?{child}\b([^<]*)", inside)
+    ]
+
+
+def as_shown(
+    archive: zipfile.ZipFile,
+    styles: set[bytes],
+    pieces: Callable[[zipfile.ZipInfo], Iterable[bytes]],
+) -> bytes:
+    """Return the workbook with those styles' numbers as text. `pieces` yields whole rows."""
+
+    def respell(cell: re.Match[bytes]) -> bytes:
+        prefix, attributes, value = cell.groups()
+        style = _STYLE.search(attributes)
+        is_number = set(_TYPE.findall(attributes)) <= {b"n"}
+        if not is_number or (style[1] if style else b"0") not in styles:
+            return cell[0]
+        shown = format(Decimal(f"{float(value) * 100:.15g}"), "f")
+        if len(shown.partition(".")[2]) == 3:  # Or its point could be for thousands.
+            shown += "0"
+        start = b'<%bc%b t="str">' % (prefix, _TYPE.sub(b"", attributes))
+        return start + b"<%bv>%b%%</%bv>" % (prefix, shown.encode(), prefix)
+
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
+        for part in archive.infolist():
+            with copy.open(part.filename, "w", force_zip64=True) as file:
+                for piece in pieces(part):
+                    file.write(_NUMBER_CELL.sub(respell, piece))
+    return packed.getvalue()

@@ -145,6 +145,24 @@ def test_a_record_is_announced_each_time_that_it_enters_the_band(site, context, 
     assert all(one.data.keys() == {"model", "version", "records"} for one in receiver.received)
 
 
+def test_seeing_records_in_deliveries_is_audited(site, context, model, subscribe):
+    receiver = subscribe(events=[HIGH_BAND])
+
+    def trail():
+        query = {"action": "webhook.read", "model": model}
+        return site.call("GET", "/v1/audit", params=query)["items"]
+
+    site.call("POST", f"{receiver.path}/test", 202)
+    assert deliveries(site, receiver)
+    assert not trail()
+    [scored] = site.predict(model, HIGH | {"customer": "jane"})["predictions"]
+    index_all(context)
+    deliveries(site, receiver)
+    [entry] = trail()
+    span = [scored["prediction_id"]] * 2
+    assert entry["details"] == {"webhook": receiver.id, "count": 1, "span": span}
+
+
 def test_trials_never_count_and_many_records_share_a_delivery(site, context, model, subscribe):
     receiver, scorer = subscribe(events=[HIGH_BAND]), read_bundle(bundle())
     table = customers(3_000, seed=3)

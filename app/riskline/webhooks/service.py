@@ -109,15 +109,20 @@ def list_deliveries(
     window: Window,
     state: DeliveryState | None = None,
 ) -> Page[DeliveryView]:
-    """Newest first."""
+    """Newest first. Seeing records here is audited, as it is in the prediction log."""
     query = select(Delivery).where(Delivery.webhook == webhook_id)
     if state is not None:
         query = query.where(Delivery.state == state)
     with context.database.read() as session:
-        _get(session, caller, webhook_id)
+        webhook = _get(session, caller, webhook_id)
         newest_first = query.order_by(Delivery.created_at.desc(), Delivery.id)
         rows = window.page(session, newest_first, lambda row: row)
-        return window.of(_views(session, rows.items), rows.total)
+        views = _views(session, rows.items)
+    records = [record for view in views for record in view.payload["data"].get("records", ())]
+    if shown := sorted(record["prediction_id"] for record in records):
+        with context.database.write() as session:
+            _audit(session, caller, "read", webhook, count=len(shown), span=[shown[0], shown[-1]])
+    return window.of(views, rows.total)
 
 
 def resend_delivery(

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import psutil
 
-from riskline.errors import BusyError
+from riskline.errors import BusyError, InvalidError
 from riskline.processes import start_child, when_parent_ends
 from riskline_models.errors import LimitError, RisklineError
 
@@ -38,7 +38,7 @@ def run_apart(context: "Context", function: Callable[..., Any], *arguments: Any)
     """Call a module's function, whose arguments and result are JSON. One runs at a time."""
     if not _admitted.acquire(blocking=False):
         raise BusyError(f"The server is at its limit of {_MOST_FILES} large files at once.", 10)
-    megabytes = context.settings.job_max_memory_mb or psutil.virtual_memory().total * 3 // 4 >> 20
+    megabytes = context.settings.job_max_memory_mb
     try:
         with _running, context.scratch() as scratch:
             answer = scratch / "answer"
@@ -73,6 +73,8 @@ def _unwrap(outcome: str, value: Any) -> Any:
             return value
         case "limit":
             raise LimitError(value)
+        case "invalid":
+            raise InvalidError(*value)
         case "refused":
             raise RisklineError(value)
         case "storage":
@@ -83,6 +85,8 @@ def _unwrap(outcome: str, value: Any) -> Any:
 def _outcome(name: str, arguments: list[Any]) -> tuple[str, Any]:
     try:
         return "done", pkgutil.resolve_name(name)(*arguments)
+    except InvalidError as error:
+        return "invalid", (str(error), error.errors)
     except RisklineError as error:
         return "limit" if isinstance(error, LimitError) else "refused", str(error)
     except OSError as error:

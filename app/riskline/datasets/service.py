@@ -42,16 +42,6 @@ def add_dataset(
         return _register(context, caller, out, Dataset(name=name, **facts))
 
 
-def store_frame(
-    context: Context, caller: Caller, frame: "pl.DataFrame", notes: list[str], name: str | None
-) -> Dataset:
-    from riskline.datasets.files import write_frame
-
-    with context.scratch() as scratch:
-        facts = write_frame(frame, notes, scratch / "table")
-        return _register(context, caller, scratch / "table", Dataset(name=name, **facts))
-
-
 def _register(context: Context, caller: Caller, table: Path, dataset: Dataset) -> Dataset:
     dataset.models = None if caller.models is None else sorted(caller.models)
     dataset.id, dataset.created_by = new_id(), caller.name

@@ -2,7 +2,6 @@
 
 python -m benchmarks.accuracy [--set NAME]... [--method NAME]... [--variant published]
 python -m benchmarks.accuracy --blanked
-python -m benchmarks.accuracy --scale [--method NAME]...
 """
 
 import argparse
@@ -10,7 +9,6 @@ import multiprocessing
 import resource
 import time
 import timeit
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -74,20 +72,17 @@ def scored(model: Model, test: pl.DataFrame) -> Sample:
     return Sample(y[accepted], probabilities[accepted])
 
 
-def timed_fit(frame: pl.DataFrame, recipe: Recipe, since: float) -> tuple[Model, dict[str, float]]:
-    model = fit(frame, recipe)
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    cost = {"seconds": time.perf_counter() - since, "cpu": usage.ru_utime + usage.ru_stime}
-    return model, cost | {"megabytes": usage.ru_maxrss / 1024}
-
-
 def job(name: str, method: str, variant: str) -> dict[str, float]:
     start = time.perf_counter()
     training, test, recipe = load(name, method, variant)
-    model, cost = timed_fit(training, recipe, start)
+    model = fit(training, recipe)
+    seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)
     sample, record = scored(model, test), model.background[:1]
     calls = timeit.repeat(lambda: model.probabilities(record), number=100, repeat=20)
-    return cost | {
+    return {
+        "seconds": seconds,
+        "cpu": usage.ru_utime + usage.ru_stime,
+        "megabytes": usage.ru_maxrss / 1024,
         "auc": metrics.auc(sample)["value"],
         "reported": model.report["metrics"]["auc"]["value"],
         "brier": metrics.brier(sample)["value"],
@@ -96,20 +91,6 @@ def job(name: str, method: str, variant: str) -> dict[str, float]:
         "refused": test.height - sample.rows,
         "microseconds": min(calls) / 100 * 1e6,
     }
-
-
-def scaled_job(rows: int, method: str) -> dict[str, float]:
-    """Train on a table like BRFSS, with each weight moved a little so that no row is a copy."""
-    training, _, recipe = load("brfss", method)
-    frame = training.sample(rows, with_replacement=True, seed=0)
-    noise = pl.Series(np.random.default_rng(0).uniform(-0.5, 0.5, rows))
-    frame = frame.with_columns(pl.col("Weight_(kg)") + noise)
-    return timed_fit(frame, recipe, time.perf_counter())[1]
-
-
-def in_new_process(function: Callable[..., dict[str, float]], *arguments: Any) -> dict[str, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def row(*cells: object) -> None:
@@ -128,7 +109,8 @@ def print_jobs(jobs: list[tuple[str, str]], variant: str) -> None:
     )
     autos = []
     for name, method in jobs:
-        got = in_new_process(job, name, method, variant)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as new_process:
+            got = new_process.submit(job, name, method, variant).result()
         figures = (got["auc"], PEERS[name].best_auc, got["reported"], got["brier"])
         row(
             *(name, method, *(f"{figure:.4f}" for figure in figures)),
@@ -170,27 +152,15 @@ def print_blanked() -> None:
             row(name, label, f"{auc:.4f}", f"{slope:.2f}", *rates)
 
 
-def print_scale(methods: list[str]) -> None:
-    heading("Method", "300,000 rows, s", "3 million rows, s", "Ratio", "CPU ratio", "Peak MB")
-    for method in methods:
-        small, large = (in_new_process(scaled_job, rows, method) for rows in (300_000, 3_000_000))
-        ratios = (large[key] / small[key] for key in ("seconds", "cpu"))
-        figures = (small["seconds"], large["seconds"], *ratios)
-        row(method, *(f"{figure:.1f}" for figure in figures), f"{large['megabytes']:.0f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--set", action="append", choices=SETS, dest="sets")
     parser.add_argument("--method", action="append", dest="methods")
     parser.add_argument("--variant", default="default")
     parser.add_argument("--blanked", action="store_true")
-    parser.add_argument("--scale", action="store_true")
     chosen = parser.parse_args()
     if chosen.blanked:
         print_blanked()
-    elif chosen.scale:
-        print_scale(chosen.methods or ["cascade_sgd", "auto"])
     elif chosen.methods:
         print_jobs([(s, m) for m in chosen.methods for s in chosen.sets or SETS], chosen.variant)
     else:

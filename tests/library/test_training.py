@@ -234,6 +234,14 @@ def test_validation_counts_the_rows_that_it_cannot_use(trained):
         recalibrate(trained.model, table(40))
 
 
+def test_validation_says_when_several_outcomes_count_as_no_event(trained):
+    frame = table(300).with_columns(fate=pl.col("y").replace_strict({1: "dead", 0: "alive"}))
+    assert "no event" not in " ".join(validate(trained.model, frame, "fate", "dead")["warnings"])
+    frame[0, "fate"] = "moved away"
+    warnings = validate(trained.model, frame, "fate", "dead")["warnings"]
+    assert "2 different values of 'fate' all count as no event." in warnings
+
+
 def test_the_calibrator_agrees_with_logistic_regression_on_a_straight_line():
     random = np.random.default_rng(0)
     raw = random.normal(size=20_000)

@@ -86,12 +86,7 @@ def recalibrate(
             f"Recalibration needs {_FEWEST_TO_RECALIBRATE} rows with the event and as many "
             f"without; the table has {events} and {others}. {' '.join(rows.warnings)}".rstrip()
         )
-    parts, honest = assign_folds(y, rows.groups, _PARTS, rows.recipe.seed), np.empty(len(y))
-    if not parts.any():
-        raise TrainingError("The rows are all of one group; recalibration needs several.")
-    for part in np.unique(parts):
-        own = parts == part
-        honest[own] = fit_calibrator(raw[~own], y[~own]).probabilities(raw[own])
+    honest = held_out_probabilities(raw, y, rows.groups, rows.recipe.seed)
     points = operating_points(Sample(y, honest, rows.groups))
     revised = dataclasses.replace(
         model,
@@ -103,6 +98,17 @@ def recalibrate(
     training = {"training": model.report.get("training", {}) | {"evaluation": evaluation}}
     report = model.report | _report(revised, rows, honest) | training
     return dataclasses.replace(revised, report=report)
+
+
+def held_out_probabilities(raw: Floats, y: Integers, groups: Integers | None, seed: int) -> Floats:
+    """Calibrate each part of the rows by the others."""
+    parts, probabilities = assign_folds(y, groups, _PARTS, seed), np.empty(len(y))
+    if not parts.any():
+        raise TrainingError("The rows are all of one group; recalibration needs several.")
+    for part in np.unique(parts):
+        own = parts == part
+        probabilities[own] = fit_calibrator(raw[~own], y[~own]).probabilities(raw[own])
+    return probabilities
 
 
 def _report(model: Model, rows: _Labelled, probabilities: Floats) -> dict[str, Any]:
@@ -121,6 +127,7 @@ def _report(model: Model, rows: _Labelled, probabilities: Floats) -> dict[str, A
 def _label(
     model: Model, frame: "pl.DataFrame", target: str | None, positive: Positive, as_of: date | None
 ) -> _Labelled:
+    from riskline_models.preparation.columns import read_column
     from riskline_models.preparation.target import read_target, resolve_recipe
 
     trained = Recipe.model_validate(model.recipe | {"prevalence": None})
@@ -137,6 +144,8 @@ def _label(
         warnings.append("Dates were measured from today. If the rows are older, give as_of.")
     if unlabelled.any():
         warnings.append(f"Rows without an outcome were left out: {unlabelled.sum():,}.")
+    if (others := len(read_column(frame[asked.target].filter(outcomes == 0), "level").levels)) > 1:
+        warnings.append(f"{others} different values of {asked.target!r} all count as no event.")
     if refused.any():
         errors = encoded.findings(int(refused.argmax()))[1][:_NAMED_FIELDS]
         warnings.append(

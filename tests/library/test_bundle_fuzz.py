@@ -91,6 +91,11 @@ def test_what_would_break_a_page_is_not_taken_in(path, value):
         read_foreign_bundle(changed(STARTER.read_bytes(), path, value))
 
 
+def test_a_newer_format_is_refused_by_name():
+    with pytest.raises(BundleError, match=r"has format 99 .* upgrade Riskline"):
+        read_bundle(changed(STARTER.read_bytes(), ("format_version",), 99))
+
+
 def test_a_small_file_cannot_unpack_to_a_huge_one():
     manifest, files = unpack(STARTER.read_bytes())
     with pytest.raises(BundleError, match="damaged"):

@@ -2,6 +2,7 @@
 
 import re
 
+import psutil
 import pytest
 
 from tests.server import unique
@@ -182,3 +183,9 @@ def test_a_limited_key_cannot_reach_others_data_through_its_own_model(server):
         assert (answer.status_code, answer.json()["detail"]) == (404, "There is no such dataset.")
     own = client.post("/v1/datasets", content=customers(rows=50).write_csv()).json()["id"]
     assert [one["id"] for one in client.get("/v1/datasets").json()["items"]] == [own]
+
+
+def test_the_server_listens_on_loopback_alone(server):
+    process = psutil.Process(server.process.pid)
+    listening = [one for one in process.net_connections() if one.status == psutil.CONN_LISTEN]
+    assert {tuple(one.laddr) for one in listening} == {("127.0.0.1", server.port)}

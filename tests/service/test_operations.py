@@ -4,9 +4,12 @@ import io
 import json
 import subprocess
 import sys
+import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import select
 
 from riskline.auth.roles import SERVICE
 from riskline.database import now
@@ -14,10 +17,14 @@ from riskline.errors import ConflictError
 from riskline.jobs import queue
 from riskline.jobs.orphans import sweep_orphans
 from riskline.jobs.running import RunningJob
-from riskline.registry.versions import ensure_model
+from riskline.jobs.slots import Slot
+from riskline.jobs.tables import Job
+from riskline.registry.versions import ensure_model, store_bundle
 from riskline.settings import Settings
 from riskline.startup import open_context
+from riskline_models.errors import BundleError
 from tests.server import Server
+from tests.service.customers import bundle
 
 CARELESS = """
 import asyncio, logging, os, threading, warnings
@@ -126,3 +133,23 @@ def test_only_old_files_that_no_row_names_are_swept(context):
     assert sweep_orphans(mistaken, grace=-1) == []
     mistaken.close()
     assert list(context.storage.list("inputs")) == ["inputs/named"]
+
+
+def test_a_bundle_that_storage_cuts_short_cannot_be_registered(context):
+    put = context.storage.put
+    context.storage.put = lambda key, content: put(key, io.BytesIO(content.read()[:-1]))
+    with pytest.raises(BundleError, match="stored bundle is damaged"):
+        store_bundle(context, bundle())
+
+
+def test_a_job_whose_process_exits_quietly_is_retried_and_then_failed(context):
+    submit(context)
+    children = SimpleNamespace(
+        assign=lambda _: subprocess.Popen([sys.executable, "-c", ""]), prepare=lambda: None
+    )
+    while Slot(children, threading.Event()).run_next_job(context):
+        pass
+    with context.database.read() as session:
+        job = session.scalars(select(Job)).one()
+    assert job.state == "failed"
+    assert job.error == "Gave up after 3 attempts: its process exited with code 0."

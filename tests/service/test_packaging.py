@@ -1,9 +1,12 @@
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
 _MIGRATE = """
@@ -37,3 +40,18 @@ def test_a_server_that_only_scores_loads_no_training_libraries(tmp_path):
     )
     environment = {"RISKLINE_HOME": str(tmp_path)}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"set()\n"
+
+
+def test_every_dependency_is_locked_at_a_version_that_the_wheel_allows():
+    lines = (ROOT / "requirements.lock").read_text().splitlines()
+    pins = [Requirement(line.rstrip(" \\")) for line in lines if line[:1].isalpha()]
+    for text in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
+        wanted = Requirement(text)
+        locked = [
+            str(pin.specifier).removeprefix("==")
+            for pin in pins
+            if canonicalize_name(pin.name) == canonicalize_name(wanted.name)
+        ]
+        assert locked, wanted
+        assert all(version in wanted.specifier for version in locked), wanted
+        assert wanted.specifier or wanted.name == "tzdata", wanted

@@ -91,6 +91,6 @@ def _describe_exception(_logger: Any, _level: str, event: EventDict) -> EventDic
         ]
         kind = f"{type(error).__module__}.{type(error).__name__}".removeprefix("builtins.")
         chain.append({"type": kind, "reason": safe_reason(error), "stack": frames[-_MAX_FRAMES:]})
-        is_group = isinstance(error, BaseExceptionGroup)
-        error = error.exceptions[0] if is_group else error.__cause__ or error.__context__
+        cause = error.__cause__ or error.__context__
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else cause
     return {**event, "exception": chain} if chain else event

@@ -97,7 +97,7 @@ def _keep_worker(stop: threading.Event) -> None:
 
 def _welcome(context: Context, address: str) -> str:
     address = address.rstrip("/")
-    lines = [f"Riskline is starting at {address}; the API's reference is at {address}/docs"]
+    lines = [f"Riskline is starting. Console: {address}/  API reference: {address}/docs"]
     key_file = context.home / ADMIN_KEY_FILE
     with context.database.read() as session:
         if key_file.exists() and (churn := get_champion(session, "churn")):

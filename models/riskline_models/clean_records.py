@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import starmap
 from operator import or_
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import msgspec
 import numpy as np
@@ -55,12 +55,13 @@ def clean_record_type(schema: Schema, id_key: str) -> type[CleanRecord] | None:
         return None
     cells = [(f"cell_{n}", _cell_type(field), ABSENT_MARK) for n, field in enumerate(schema.fields)]
     attributes = ["id", *(name for name, *_ in cells)]
-    return msgspec.defstruct(
+    record = msgspec.defstruct(
         "Record",
         [("id", str | int | None, None), *cells],
         bases=(CleanRecord,),
         rename=dict(zip(attributes, keys, strict=True)),
     )
+    return cast(type[CleanRecord], record)
 
 
 def _cell_type(field: Field) -> Any:

@@ -34,7 +34,8 @@ def decode_clean(served: Served, body: bytes) -> CleanRequest | None:
 
 
 def _create_decoders(served: Served) -> list[_Decode]:
-    schema, decoders = served.model.schema, []
+    schema = served.model.schema
+    decoders: list[_Decode] = []
     for id_key in dict.fromkeys(["id", schema.id_column or "id"]):
         record: Any = clean_record_type(schema, id_key)
         if record is not None:

@@ -9,7 +9,7 @@ import fastexcel
 import polars as pl
 
 from riskline_models.errors import TableError
-from riskline_models.tables import layout, numbers, percents
+from riskline_models.tables import layout, numbers, shown
 from riskline_models.tables.options import MAX_BYTES
 from riskline_models.tables.source import (
     BLOCK_BYTES,
@@ -32,8 +32,8 @@ def read_chunks(source: Source) -> Iterator[Chunk]:
     packed = content if isinstance(content, bytes) else content.read_bytes()
     with zipfile.ZipFile(io.BytesIO(packed)) as archive:
         _check_expansion(archive, source)
-        if styles := percents.percent_styles(archive):
-            packed = percents.as_shown(archive, styles, partial(_pieces, archive, end=b"row>"))
+        if styles := shown.respelling_styles(archive):
+            packed = shown.as_shown(archive, styles, partial(_pieces, archive, end=b"row>"))
     workbook = fastexcel.read_excel(packed)
     name, texts = _choose_sheet(workbook, source.options.sheet)
     source.notes["format"] = f'Read as an Excel workbook, sheet "{name}".'

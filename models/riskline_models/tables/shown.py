@@ -1,4 +1,4 @@
-"""A workbook stores 0.12 and shows 12%. Respell such cells as shown, as its CSV export does.
+"""A sheet stores 0.12 for 12%, and 123 for 00123. Respell such cells as its CSV export does.
 
 fastexcel gives no number formats, so the cells are rewritten before it reads them.
 """
@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from html import unescape
 
-_BUILT_IN = {"9", "10"}
+_BUILT_IN = {"9": "0%", "10": "0.00%"}
+_PADDED = re.compile("0{3,30}")
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _ATTRIBUTE = re.compile(r"""(\w{1,20})\s*=\s*("[^"<]*"|'[^'<]*')""")
 _NUMBER_CELL = re.compile(
@@ -21,16 +22,30 @@ _STYLE = re.compile(rb"""\ss\s*=\s*["']([0-9]+)""")
 _TYPE = re.compile(rb"""\st\s*=\s*["'](\w+)["']""")
 
 
-def percent_styles(archive: zipfile.ZipFile) -> set[bytes]:
-    """Return the numbers of the cell styles that show a value times 100."""
+def respelling_styles(archive: zipfile.ZipFile) -> dict[bytes, str]:
+    """Return the number format of each cell style that shows per cents or padded codes."""
     name = next((name for name in archive.namelist() if name.lower().endswith("styles.xml")), None)
     xml = archive.read(name).decode("utf-8", "replace") if name else ""
-    formats = set(_BUILT_IN)
-    for declared in _elements(xml, "numFmts", "numFmt"):
-        is_percent = "%" in _LITERAL.sub("", declared.get("formatCode", ""))
-        (formats.add if is_percent else formats.discard)(declared.get("numFmtId", ""))
-    styles = enumerate(_elements(xml, "cellXfs", "xf"))
-    return {b"%d" % number for number, style in styles if style.get("numFmtId") in formats}
+    formats = _BUILT_IN | {
+        declared.get("numFmtId", ""): _LITERAL.sub("", declared.get("formatCode", ""))
+        for declared in _elements(xml, "numFmts", "numFmt")
+    }
+    codes = (
+        formats.get(style.get("numFmtId", ""), "") for style in _elements(xml, "cellXfs", "xf")
+    )
+    return {
+        b"%d" % number: code
+        for number, code in enumerate(codes)
+        if "%" in code or _PADDED.fullmatch(code)
+    }
+
+
+def _shown(value: bytes, code: str) -> bytes | None:
+    if "%" not in code:
+        return value.zfill(len(code)) if value.isdigit() else None
+    text = format(Decimal(f"{float(value) * 100:.15g}"), "f")
+    could_be_thousands = len(text.partition(".")[2]) == 3
+    return (text + "0" * could_be_thousands + "%").encode()
 
 
 def _elements(xml: str, parent: str, child: str) -> list[dict[str, str]]:
@@ -43,7 +58,7 @@ def _elements(xml: str, parent: str, child: str) -> list[dict[str, str]]:
 
 def as_shown(
     archive: zipfile.ZipFile,
-    styles: set[bytes],
+    styles: dict[bytes, str],
     pieces: Callable[[zipfile.ZipInfo], Iterable[bytes]],
 ) -> bytes:
     """Return the workbook with those styles' numbers as text. `pieces` yields whole rows."""
@@ -52,13 +67,11 @@ def as_shown(
         prefix, attributes, value = cell.groups()
         style = _STYLE.search(attributes)
         is_number = set(_TYPE.findall(attributes)) <= {b"n"}
-        if not is_number or (style[1] if style else b"0") not in styles:
+        code = styles.get(style[1] if style else b"0")
+        if not (is_number and code and (text := _shown(value, code))):
             return cell[0]
-        shown = format(Decimal(f"{float(value) * 100:.15g}"), "f")
-        if len(shown.partition(".")[2]) == 3:  # Or its point could be for thousands.
-            shown += "0"
         start = b'<%bc%b t="str">' % (prefix, _TYPE.sub(b"", attributes))
-        return start + b"<%bv>%b%%</%bv>" % (prefix, shown.encode(), prefix)
+        return start + b"<%bv>%b</%bv>" % (prefix, text, prefix)
 
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:

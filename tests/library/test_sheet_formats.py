@@ -1,4 +1,4 @@
-"""A per cent is the same number in a sheet as in that sheet's CSV export."""
+"""Per cents and padded codes are the same in a sheet as in that sheet's CSV export."""
 
 import pytest
 import xlsxwriter
@@ -55,3 +55,8 @@ def test_per_cents_beside_bare_fractions_are_refused(tmp_path, bare):
         path.write_text(f"rate;count\n30%;1\n{bare};2\n40%;3\n")
     with pytest.raises(TableError, match='"rate" has per cents'):
         read_table(path)
+
+
+def test_a_padded_code_keeps_its_zeros(tmp_path):
+    path = workbook(tmp_path / "codes.xlsx", [(code, "00000") for code in (2134, 501, 90210)])
+    assert read_table(path).frame["rate"].to_list() == ["02134", "00501", "90210"]

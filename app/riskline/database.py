@@ -4,9 +4,10 @@ import secrets
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -32,6 +33,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sess
 OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
 """What a database raises when it is down, full or overloaded."""
 
+_CHECKPOINT_SECONDS = 0.25
 _LOCK_WAIT_SECONDS = 20
 # A server that vanishes without closing its connections is noticed in seconds, not hours.
 _POSTGRES_OPTIONS = {
@@ -148,18 +150,42 @@ class Database:
         reader = self.engine.execution_options(sqlite_begin="BEGIN")
         self._writes = sessionmaker(writer, expire_on_commit=False)
         self._reads = sessionmaker(reader, expire_on_commit=False)
+        self._checkpointed = time.monotonic()
 
     def read(self) -> Session:
         return self._reads()
 
-    def write(self) -> AbstractContextManager[Session]:
+    @contextmanager
+    def write(self) -> Iterator[Session]:
         """Begin a transaction that commits on leaving. Keep it short: SQLite has one writer."""
-        return self._writes.begin()
+        with self._writes.begin() as session:
+            yield session
+        self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Call this after a commit. Now and then it moves SQLite's WAL into the database file.
+
+        Before 3.51.3, SQLite's own checkpoints can race another connection's write and lose
+        commits (the WAL-reset bug). These run under the write lock, so no write can race them.
+        """
+        if not self.is_sqlite or time.monotonic() - self._checkpointed < _CHECKPOINT_SECONDS:
+            return
+        connect = partial(sqlite3.connect, self.engine.url.database or "", timeout=0)
+        # Where another writer has the lock, or the disk is full, a later commit tries again.
+        with suppress(sqlite3.Error), closing(connect()) as holder, closing(connect()) as mover:
+            holder.execute("BEGIN IMMEDIATE")
+            mover.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._checkpointed = time.monotonic()
 
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None  # The driver would begin late, and never for a read.
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+    for pragma in (
+        "synchronous=FULL",
+        "foreign_keys=ON",
+        "secure_delete=ON",
+        "wal_autocheckpoint=0",
+    ):
         connection.execute(f"PRAGMA {pragma}")
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while True:  # Of processes that switch a new file to WAL at once, all but one fail unwaiting.

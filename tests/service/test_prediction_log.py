@@ -1,9 +1,12 @@
 from datetime import UTC, datetime
 
+from sqlalchemy import text
+
 from riskline.context import Context
+from riskline.database import Database
 from riskline.predictions.indexing import index_all, index_some
 from riskline.settings import Settings
-from tests.server import Server
+from tests.server import Server, eventually
 from tests.service.customers import RECORD, bundle
 
 
@@ -57,3 +60,16 @@ def test_a_scorer_reads_back_only_what_it_sent(server):
     assert scorer.get(f"/v1/predictions/{other['prediction_id']}").status_code == 404
     assert scorer.get(f"/v1/models/{name}/predictions").json()["total"] == 1
     assert server.call("GET", f"/v1/models/{name}/predictions")["total"] == 2
+
+
+def test_a_commit_reaches_the_database_file_while_connections_stay_open(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/checkpointed.db")
+    with database.write() as session:
+        session.execute(text("CREATE TABLE notes (note)"))
+
+    def is_in_the_file():
+        with database.write() as session:
+            session.execute(text("INSERT INTO notes VALUES ('committed')"))
+        return b"committed" in (tmp_path / "checkpointed.db").read_bytes()
+
+    assert eventually(is_in_the_file)

@@ -16,7 +16,6 @@ from riskline_models.cells import Flag
 from riskline_models.encoding import Encoded, Flags
 from riskline_models.numeric import Floats
 
-MAX_ENTRY_ROWS = 1 << 16
 MAX_RECORD_ID_LENGTH = 255
 
 _TIME_DIGITS = 13

@@ -37,6 +37,7 @@ def append_now(context: Context, entry: Entry) -> None:
     """Commit one entry from code that is not on the event loop."""
     with _connect(context) as connection:
         _commit(connection, (entry.id,), (entry.pack(),))
+    context.inbox.checkpoint()
 
 
 class InboxWriter:
@@ -71,6 +72,7 @@ class InboxWriter:
             is_committed = self._try_commit(ids, packed)
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 futures[0].get_loop().call_soon_threadsafe(_settle, futures, is_committed)
+            self._context.inbox.checkpoint()
         self._disconnect()
 
     def _try_commit(self, ids: tuple[str, ...], packed: tuple[bytes, ...]) -> bool:

@@ -11,7 +11,6 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from multiprocessing.process import BaseProcess
 from time import perf_counter
-from typing import Any
 from urllib.parse import urlsplit
 
 import structlog
@@ -31,7 +30,6 @@ from riskline.metrics.counts import Counts
 from riskline.predictions.inbox import InboxWriter
 from riskline.registry.champions import Champions
 from riskline.request_ids import HEADER, answer_problem, bind_request_id
-from riskline.scoring.openapi import with_predict_routes
 from riskline.scoring.route import PredictRoute
 from riskline.settings import Settings
 from riskline.web.problems import classify, problem_response
@@ -146,14 +144,10 @@ def _create_api(context: Context) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.context = context
+    # The scoring feature serves the document, which differs by caller.
+    api.router.routes[:] = [r for r in api.routes if getattr(r, "path", "") != api.openapi_url]
     for module in import_features("endpoints"):
         api.include_router(module.router)
-    fixed_routes = api.openapi
-
-    def openapi() -> dict[str, Any]:
-        return with_predict_routes(fixed_routes(), context.service(Champions).serving.values())
-
-    api.openapi = openapi  # type: ignore[method-assign]
     return api
 
 

@@ -180,3 +180,13 @@ def test_the_docs_need_no_internet_and_show_a_working_example(server, model):
     fields = media["schema"]["properties"]["records"]["items"]["properties"]
     assert set(fields["plan"]["enum"]) == {"basic", "plus", "family"}
     assert server.call("POST", path, json=media["example"])["predictions"][0]["reasons"]
+
+
+def test_the_docs_show_a_stranger_the_starters_alone(server, model):
+    def shown(key=None, **headers):
+        paths = server.client(key).get("/openapi.json", headers=headers).json()["paths"]
+        return {name for name in ("churn", model) if f"/v1/models/{name}/predict" in paths}
+
+    assert shown(Via="1.1 proxy") == shown(Host="risk.example") == {"churn"}
+    assert shown(server.key, Via="1.1 proxy") == {"churn", model}
+    assert shown(server.new_key("scorer", models=[model])) == {model}

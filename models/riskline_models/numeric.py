@@ -1,7 +1,7 @@
 """Array types, and the one way in which loops are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 import numba
 import numpy as np
@@ -30,6 +30,10 @@ def sigmoid(log_odds: Floats) -> Floats:
     return np.exp(-np.logaddexp(0.0, -log_odds))
 
 
-def logit(probabilities: Floats, floor: float = 1e-9) -> Floats:
+@overload
+def logit(probabilities: Floats, floor: float = ...) -> Floats: ...
+@overload
+def logit(probabilities: float, floor: float = ...) -> float: ...
+def logit(probabilities: Any, floor: float = 1e-9) -> Any:
     bounded = np.clip(probabilities, floor, 1.0 - floor)
     return np.log(bounded) - np.log1p(-bounded)

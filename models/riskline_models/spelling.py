@@ -5,7 +5,10 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime
 
-GAP_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."})
+_SHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"})
+GAP_WORDS = (
+    frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}) | _SHEET_ERRORS
+)
 YES_WORDS = frozenset({"yes", "y", "true", "t", "1"})
 NO_WORDS = frozenset({"no", "n", "false", "f", "0"})
 MOST_ANSWERS = 6

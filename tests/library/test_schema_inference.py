@@ -236,6 +236,8 @@ def test_a_recipe_that_does_not_fit_says_why(recipe, message):
         (["positive", "negative"], None, [1, 0]),
         (["left", "stayed", "new"], "Left", [1, 0, 0]),
         ([1, 2], 2, [0, 1]),
+        (["Yes", "No", "Yse", "lost", "No, moved"], "yes", [1, 0, np.nan, np.nan, 0]),
+        ([1, 0, 2], 1, [1, 0, 0]),
         (["Stroke", *["None"] * 5], "stroke", [1, 0, 0, 0, 0, 0]),
     ],
 )
@@ -246,8 +248,10 @@ def test_targets(cells, positive, expected):
 
 
 def test_several_outcomes_that_count_as_no_event_are_named():
-    cases = prepare(table(left=draw(["Yes", "No", "Yse"])), Recipe(target="left", positive="yes"))
-    assert cases.warnings == ["The outcomes 'No', 'Yse' all count as no event."]
+    cases = prepare(
+        table(left=draw(["gone", "here", "new"])), Recipe(target="left", positive="gone")
+    )
+    assert cases.warnings == ["The outcomes 'here', 'new' all count as no event."]
 
 
 @pytest.mark.parametrize(

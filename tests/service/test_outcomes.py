@@ -161,6 +161,17 @@ def test_files(server):
     assert counts(server, name) == (3, 2)
 
 
+def test_a_large_file_is_taken_or_refused_as_a_small_one_is(server):
+    name = server.add_model(bundle())
+    path = f"/v1/models/{name}/outcomes"
+    server.predict(name, RECORD | {"customer": "c7"})
+    file = "id,outcome,note\n" + "".join(f"c{row},yes,{'x' * 10_000}\n" for row in range(500))
+    receipt = server.call("POST", path, content=file)
+    assert (receipt["accepted"], receipt["unknown_count"]) == (1, 499)
+    [fault] = server.call("POST", path, 422, content=f"{file}c7,maybe,x\n")["errors"]
+    assert (fault["row"], fault["field"]) == (502, "outcome")
+
+
 def test_silence_is_a_negative_only_where_the_feed_is_complete(server):
     name = server.add_model(bundle())
     old, young, anonymous = (

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from riskline.errors import InvalidError
@@ -118,10 +117,12 @@ def read_list(
 
 
 def read_file(
-    file: Path, vocabulary: Vocabulary, options: OutcomeOptions, max_bytes: int
+    file: str, known: dict[str, Any], given: dict[str, Any], max_bytes: int
 ) -> list[Sent]:
+    """Takes a `Vocabulary` and `OutcomeOptions` as plain values, for the sake of `run_apart`."""
     from riskline_models.tables.reading import TableStream, Use
 
+    vocabulary, options = Vocabulary(**known), OutcomeOptions(**given)
     columns: dict[str, str] = {}
 
     def choose(names: list[str]) -> dict[str, Use]:

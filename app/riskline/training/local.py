@@ -17,11 +17,7 @@ from riskline_models.model import Model
 from riskline_models.preparation.groups import first_rows, join
 from riskline_models.preparation.target import read_target
 from riskline_models.recipe import Recipe
-from riskline_models.splits import assign_folds
-from riskline_models.training.calibration import fit_calibrator
-from riskline_models.training.revise import recalibrate, validate
-
-_PARTS = 5
+from riskline_models.training.revise import held_out_probabilities, recalibrate, validate
 
 
 class LocalRows:
@@ -93,10 +89,8 @@ class LocalRows:
         frame, y = self._frame.filter(rows), self._y[rows].astype(np.int64)
         ids = frame.get_column(self._schema.id_column or "id", default=None)
         groups = None if ids is None else join(None, first_rows(ids))
-        raw, honest = model.scorer.log_odds(self._encoded.values[rows]), np.empty(len(y))
-        parts = assign_folds(y, groups, _PARTS, 0)
-        for own in (parts == part for part in np.unique(parts)):
-            honest[own] = fit_calibrator(raw[~own], y[~own]).probabilities(raw[own])
+        raw = model.scorer.log_odds(self._encoded.values[rows])
+        honest = held_out_probabilities(raw, y, groups, 0)
         dating = self._model.schema.as_of_column
         challenger = Challenger(model, frame, Sample(y, honest, groups), dating)
         return challenger, self._seen.plus(self._hasher.remember(frame))

@@ -46,7 +46,8 @@ def count_bins(histogram: Histogram, column: Floats, weights: Floats | None = No
         bins, size = np.zeros(len(column), np.uint8), len(histogram["edges"]) + 1
         for edge in histogram["edges"]:
             bins += column > edge
-    return np.bincount(np.where(np.isnan(column), size, bins).astype(np.int64), weights, size + 1)
+    places = np.where(np.isnan(column), size, bins).astype(np.int64)
+    return np.asarray(np.bincount(places, weights, size + 1))
 
 
 def _edges(column: Floats) -> list[float]:
@@ -65,5 +66,7 @@ def _edges(column: Floats) -> list[float]:
 def _filled(bins: Histogram, column: Floats, weights: Floats | None) -> Histogram:
     counts = count_bins(bins, column, weights)
     *shares, gaps = (counts / counts.sum()).tolist()
-    rows = len(column) if weights is None else round(weights.sum() ** 2 / (weights @ weights))
+    rows = (
+        len(column) if weights is None else round(float(weights.sum() ** 2 / (weights @ weights)))
+    )
     return bins | {"shares": shares, "gaps": gaps, "rows": rows}

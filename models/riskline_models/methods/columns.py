@@ -250,6 +250,6 @@ def _shrink(sizes: Integers, hits: Floats) -> Floats:
     seen = sizes > 0
     chi_square = np.sum((hits - rate * sizes)[seen] ** 2 / sizes[seen]) / (rate * (1 - rate))
     # The beta-binomial's moment estimate of how alike the rows of one level are.
-    likeness = (chi_square - seen.sum() + 1) / max(sizes.sum() - seen.sum(), 1)
+    likeness = (chi_square - seen.sum() + 1) / max(int(sizes.sum() - seen.sum()), 1)
     prior_rows = 1 / np.clip(likeness, 1 / 200, 1 / 5)
     return logit((hits + prior_rows * rate) / (sizes + prior_rows)) - logit(rate)

@@ -118,7 +118,7 @@ def _means(rows: Floats, count: int, centre: Floats) -> Floats:
     for _ in range(_CLUSTERING_ROUNDS):
         nearest = ((means**2).sum(axis=1) - 2 * rows @ means.T).argmin(axis=1)
         sizes = np.bincount(nearest)
-        large = np.flatnonzero(sizes >= min(sizes.max(), _ROWS_PER_MEAN // 2))
+        large = np.flatnonzero(sizes >= min(int(sizes.max()), _ROWS_PER_MEAN // 2))
         means = ((nearest == large[:, None]) @ rows + centre) / (sizes[large, None] + 1)
     return means
 

@@ -104,7 +104,7 @@ def _infer_numeric(series: pl.Series) -> Column:
     distinct = pl.Series(known).n_unique()
     if _is_named_identifier(series.name, distinct, len(known)) or _is_serial(known, distinct):
         return Column("identifier", series)
-    if (low, high) == (0, 1):
+    if low == 0 and high == 1:
         return _read_levels(series) if _is_flag(known) and not column.stray_rows.size else column
     return _read_levels(series) if names.names_a_code(series.name) else column
 

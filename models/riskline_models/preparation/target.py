@@ -1,6 +1,7 @@
 """The outcome column, and the checks on a recipe that need only a glance at the table."""
 
 import difflib
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,12 +13,13 @@ from riskline_models.numeric import Floats
 from riskline_models.preparation.columns import read_column
 from riskline_models.preparation.wording import listed
 from riskline_models.recipe import Recipe
-from riskline_models.spelling import NO_WORDS, YES_WORDS, is_gap, level_key, name_key
+from riskline_models.spelling import NO_WORDS, YES_WORDS, is_gap, level_key, name_key, read_number
 
 _ONE_COLUMN = ("target", "id_column", "group_column", "time_column", "baseline_column", "as_of")
 _MANY_COLUMNS = ("exclude", "include", "subgroups")
 _PLAIN_EVENTS = YES_WORDS | {"positive", "pos"}
 _UNKNOWN_OUTCOMES = frozenset({"unknown", "missing", "pending", "tbd"})
+_DENIAL = re.compile(r"\s*no\s*[,:;(-]", re.IGNORECASE)
 
 
 def resolve_recipe(frame: pl.DataFrame, recipe: Recipe) -> Recipe:
@@ -51,13 +53,21 @@ def read_target(series: pl.Series, positive: object) -> Floats:
     def read(cell: object) -> float:
         key = _outcome_key(cell)
         is_unknown = key in _UNKNOWN_OUTCOMES or (is_gap(cell) and key not in kept)
-        return 1.0 if key == event else np.nan if is_unknown else 0.0
+        # Among yes and no, "Yse" or "lost to follow-up" is no evidence of a no.
+        is_stray = is_yes_or_no and key not in ("yes", "no") and not _is_code_or_denial(cell)
+        return 1.0 if key == event else np.nan if is_unknown or is_stray else 0.0
 
     # Beside one other outcome, as in "Stroke" or "None", the word is the absence of the event.
     keys = {_outcome_key(cell) for cell in series.drop_nulls().unique()}
     is_alone = all(key == event or is_gap(key) or key in _UNKNOWN_OUTCOMES for key in keys)
     kept = {"none"} if is_alone else set()
+    is_yes_or_no = event == "yes" and "no" in keys
     return read_distinct(series, read)
+
+
+def _is_code_or_denial(cell: object) -> bool:
+    """A 2 may be a competing event, and "No, moved house" is a no."""
+    return read_number(str(cell)) is not None or bool(_DENIAL.match(str(cell)))
 
 
 def _outcome_key(cell: object) -> str:

@@ -140,7 +140,7 @@ def _penalties(shape: Shape, rows: Rows) -> Reals:
 
 def _doubts(rows: Rows) -> Floats:
     """Where inputs outnumber events, hold back those that look no better than the best of noise."""
-    crowding = rows.width / max(np.bincount(rows.y, minlength=2).min(), 1)
+    crowding = rows.width / max(int(np.bincount(rows.y, minlength=2).min()), 1)
     if crowding <= 1:
         return np.ones(rows.width)
     sample = np.arange(0, len(rows.y), len(rows.y) * rows.width // _SCREENING_CELLS + 1)

@@ -154,6 +154,7 @@ def change_of_cause(server: Server, table: pl.DataFrame) -> dict[str, Any]:
     found: dict[str, Any] = {"before": serve(table[2_000:4_000])}
     found["changed"] = serve(changed[4_000:6_000])
     job = eventually(lambda: _ended_jobs(server, name)[1:])[0]
+    server.finish(job)  # Whoever has read a job is served by its version.
     server.call("DELETE", f"/v1/models/{name}/retraining", 204)
     last = changed[6_000:]
     found["best"] = auc(Sample(last["Churn"] == "Yes", last.select(risk).to_series()))["value"]

@@ -134,7 +134,7 @@ class Encoder:
         allow_missing: bool = False,
         as_of: date | None = None,
     ) -> Encoded:
-        """Like `encode_records`, for records of a `clean_record_type`."""
+        """Like `encode_records`, for records of one of the `clean_record_types`."""
         given, ids = cells_of(records)
         return self.check(given, np.array([_day(as_of)]), ids, allow_missing=allow_missing)
 

@@ -5,6 +5,8 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -14,16 +16,28 @@ Mask = NDArray[np.bool_]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class _QuickCache(FunctionCache):
+    """Loads machine code without first loading the compiler, which takes 0.3 s and 25 MB."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled._cache = _QuickCache(function)  # What `cache=True` does, with the class above.
+    return cast(_Function, compiled)
+
+
 def kernel(function: _Function) -> _Function:
     """Compile a loop. It releases the GIL, so threads run kernels side by side."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compile(function)
 
 
 def vector_kernel(function: _Function) -> _Function:
     """Like `kernel`, but sums may be reordered into SIMD lanes. NaN keeps its meaning."""
-    options = {"reassoc", "contract", "nsz"}
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=options)
-    return cast(_Function, compiler(function))
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 def sigmoid(log_odds: Floats) -> Floats:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riskline_models.clean_records import clean_record_type
+from riskline_models.clean_records import clean_record_types
 from riskline_models.encoding import Encoder
 from riskline_models.schema import Field, Schema
 
@@ -21,19 +21,25 @@ SCHEMA = Schema(
     ),
 )
 ENCODER = Encoder(SCHEMA)
-DECODER = msgspec.json.Decoder(list[clean_record_type(SCHEMA, "customer")])
+DECODERS = [msgspec.json.Decoder(list[kind]) for kind in clean_record_types(SCHEMA)]
+IDS = st.none() | st.integers() | st.text("ab1 ")
 CLEAN = {
-    "customer": st.none() | st.integers() | st.text("ab1 "),
     "âge (y)": st.none() | st.integers(-(10**30), 10**30) | st.floats(-1e99, 1e99),
-    "plan": st.sampled_from([None, "None", "Plus"]),
+    "plan": st.sampled_from([None, "None", "none", "Plus", "PLUS"]),
     "grade": st.sampled_from([None, "01", "1", "3", 1, 3]),
 }
 
 
+PARTIAL = st.fixed_dictionaries({}, optional=CLEAN | {"id": IDS})
+WHOLE = st.fixed_dictionaries(CLEAN | {"customer": IDS}, optional={"id": IDS, "PLAN": IDS})
+
+
+@pytest.mark.parametrize(("decoder", "record"), list(zip(DECODERS, (PARTIAL, WHOLE), strict=True)))
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.fixed_dictionaries({}, optional=CLEAN), min_size=1), st.booleans())
-def test_clean_records_are_encoded_as_any_others(records, allow_missing):
-    quick = ENCODER.encode_clean(DECODER.decode(json.dumps(records)), allow_missing=allow_missing)
+@given(data=st.data(), allow_missing=st.booleans())
+def test_clean_records_are_encoded_as_any_others(decoder, record, data, allow_missing):
+    records = data.draw(st.lists(record, min_size=1))
+    quick = ENCODER.encode_clean(decoder.decode(json.dumps(records)), allow_missing=allow_missing)
     ordinary = ENCODER.encode_records(records, allow_missing=allow_missing)
     for matrix in ("given", "values", "flags"):
         np.testing.assert_array_equal(getattr(quick, matrix), getattr(ordinary, matrix))
@@ -43,7 +49,7 @@ def test_clean_records_are_encoded_as_any_others(records, allow_missing):
 @pytest.mark.parametrize(
     "record",
     [
-        {"plan": "plus"},
+        {"plan": " Plus"},
         {"plan": "new"},
         {"grade": True},
         {"grade": 1.5},
@@ -51,9 +57,10 @@ def test_clean_records_are_encoded_as_any_others(records, allow_missing):
         {"âge (y)": True},
         {"âge (y)": -1e300},
         {"Plan": "Plus"},
-        {"id": 7},
+        {"Customer": 7},
     ],
 )
 def test_whatever_needs_reading_is_not_clean(record):
-    with pytest.raises(msgspec.ValidationError):
-        DECODER.decode(json.dumps([record]))
+    for decoder in DECODERS:
+        with pytest.raises(msgspec.ValidationError):
+            decoder.decode(json.dumps([record]))

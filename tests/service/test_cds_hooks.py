@@ -431,8 +431,9 @@ def test_other_tokens_are_refused(replicas, ehrs):
 
 def test_a_rotated_key_is_picked_up(replicas, ehrs):
     server, key = replicas[0], ec.generate_private_key(ec.SECP256R1())
-    ehrs[0].keys.append(jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True) | {"kid": "next"})
-    client = server.client(signed(f"{server.url}/cds-services", key, "ES256", {"kid": "next"}))
+    kid = {"kid": unique("next")}
+    ehrs[0].keys.append(jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True) | kid)
+    client = server.client(signed(f"{server.url}/cds-services", key, "ES256", kid))
     eventually(lambda: client.get("/cds-services").status_code == 200)
 
 

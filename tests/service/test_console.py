@@ -37,7 +37,7 @@ ROLES_BY_PATH = {
     r"|/jobs.*|/models/\{name\}": {"admin", "trainer", "viewer", "scorer"},
 }
 
-on_sqlite = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
+on_sqlite = pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.server import unique
 from tests.service.browser import DESKTOP, PHONE, open_page
 from tests.service.customers import RECORD, customers
 
-pytestmark = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
+pytestmark = pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
 
 DROP = """(zone, text) => {
     const dataTransfer = new DataTransfer();

@@ -42,10 +42,9 @@ def test_a_prediction_reads_the_same_in_both_stages_and_survives_a_crash(new_dat
         assert (oldest["total"], oldest["items"][0]["id"]) == (3, "early")
 
         context = Context(Settings(**server.settings))
-        assert index_some(context)
+        index_some(context)
         assert read() == in_inbox  # Indexed, and not yet deleted from the inbox.
         index_all(context)
-        assert not index_some(context)
         assert read() == in_inbox
         context.close()
         assert server.predict(name, messy)["predictions"][0]["probability"] == logged["probability"]

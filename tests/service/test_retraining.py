@@ -27,7 +27,7 @@ from tests.service.customers import RECIPE, RECORD, bundle, customers
 from tests.shared import TELCO, data_file
 
 # For tests that spend their time on fitting, and ask nothing more of a database.
-on_one_database = pytest.mark.parametrize("new_database", DATABASES[:1], indirect=True)
+on_one_database = pytest.mark.parametrize("engine", DATABASES[:1], indirect=True)
 
 
 def serve(server, name, table, **options):
@@ -239,8 +239,7 @@ def test_new_cuts_make_a_version_with_the_same_probabilities(server):
     assert "at most 5%" in card.text
 
     bare = altered(report=lambda model: {k: v for k, v in model.report.items() if k != "points"})
-    path = f"/v1/models/{server.add_model(bare)}/versions/1/cuts"
-    assert "points" in server.call("POST", path, 409, json={"threshold": 0.5})["detail"]
+    server.call("POST", f"/v1/models/{name}/versions", 422, content=bare)
 
 
 def test_approval_and_suspension_are_an_admins(server):

@@ -5,6 +5,7 @@ import contextlib
 import queue
 import threading
 import time
+from collections import deque
 
 import structlog
 from sqlalchemy import Connection
@@ -41,9 +42,16 @@ def append_now(context: Context, entry: Entry) -> None:
 
 
 class InboxWriter:
+    """The loop gathers entries, and hands them over together once the last commit has ended.
+
+    Handing each over as it came made the two threads spend half their time waking each other.
+    """
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._waiting: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
+        self._gathered: deque[_Waiting] = deque()
+        self._is_busy = False
+        self._groups: queue.SimpleQueue[list[_Waiting] | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
         self._used = 0.0
         self._thread = threading.Thread(target=self._write, daemon=True)
@@ -51,29 +59,39 @@ class InboxWriter:
 
     def append(self, entry: Entry) -> "asyncio.Future[None]":
         """Return a future that is done once the entry is committed."""
-        committed = asyncio.get_running_loop().create_future()
-        self._waiting.put((entry.id, entry.pack(), committed))
+        loop = asyncio.get_running_loop()
+        committed = loop.create_future()
+        self._gathered.append((entry.id, entry.pack(), committed))
+        if not self._is_busy:
+            self._is_busy = True
+            loop.call_soon(self._hand_over)
         return committed
 
     def close(self) -> None:
-        self._waiting.put(None)
+        self._groups.put(None)
         self._thread.join()
 
+    def _hand_over(self) -> None:
+        group, size = [], 0
+        while self._gathered and size < _MAX_COMMIT_BYTES:
+            group.append(self._gathered.popleft())
+            size += len(group[-1][1])
+        self._is_busy = bool(group)
+        if group:
+            self._groups.put(group)
+
     def _write(self) -> None:
-        while waiting := self._waiting.get():
-            group, size = [waiting], len(waiting[1])
-            while size < _MAX_COMMIT_BYTES and not self._waiting.empty():
-                if (waiting := self._waiting.get()) is None:
-                    self._waiting.put(None)
-                    break
-                group.append(waiting)
-                size += len(waiting[1])
+        while group := self._groups.get():
             ids, packed, futures = zip(*group, strict=True)
             is_committed = self._try_commit(ids, packed)
             with contextlib.suppress(RuntimeError):  # The loop has closed.
-                futures[0].get_loop().call_soon_threadsafe(_settle, futures, is_committed)
+                futures[0].get_loop().call_soon_threadsafe(self._end, futures, is_committed)
             self._context.inbox.checkpoint()
         self._disconnect()
+
+    def _end(self, futures: "tuple[asyncio.Future[None], ...]", is_committed: bool) -> None:
+        _settle(futures, is_committed)
+        self._hand_over()
 
     def _try_commit(self, ids: tuple[str, ...], packed: tuple[bytes, ...]) -> bool:
         try:

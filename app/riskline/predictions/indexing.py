@@ -38,7 +38,7 @@ def hold_log(context: Context) -> Iterator[Session]:
 
 
 def index_some(context: Context) -> bool:
-    """Move the oldest entries, in one short transaction. Return whether there were any."""
+    """Move the oldest entries, in one short transaction. Return whether more are waiting."""
     with context.inbox.read() as session:
         if session.scalar(select(inbox.c.newest).limit(1)) is None:
             return False
@@ -49,14 +49,15 @@ def index_some(context: Context) -> bool:
                 insert_many(session, Prediction, block.rows())
                 indexed.fire(context, session, block)
         write_state(session, _MOVED, keys)
-    return bool(keys)
+    return len(keys) == _MAX_ROWS or sum(map(len, packed)) >= _MAX_BYTES
 
 
 def index_all(context: Context) -> None:
     """Move everything that was logged before this call."""
     with context.inbox.read() as session:
         newest = session.scalar(select(func.max(inbox.c.newest)))
-    while newest and index_some(context):
+    while newest:
+        index_some(context)
         with context.inbox.read() as session:
             if (
                 session.scalar(select(inbox.c.newest).where(inbox.c.newest <= newest).limit(1))

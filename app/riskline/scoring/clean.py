@@ -8,7 +8,7 @@ import msgspec
 
 from riskline.registry.champions import Served
 from riskline.scoring.core import Options
-from riskline_models.clean_records import CleanRecord, clean_record_type
+from riskline_models.clean_records import CleanRecord, clean_record_types
 from riskline_models.encoding import Encoder
 
 
@@ -23,23 +23,18 @@ _decoders: WeakKeyDictionary[Encoder, list[_Decode]] = WeakKeyDictionary()
 def decode_clean(served: Served, body: bytes) -> CleanRequest | None:
     """Return None for any other request, right or wrong: the ordinary way has the rules."""
     if (decoders := _decoders.get(served.encoder)) is None:
-        decoders = _decoders[served.encoder] = _create_decoders(served)
+        decoders = list(map(_decoder, clean_record_types(served.model.schema)))
+        _decoders[served.encoder] = decoders
     for decode in decoders:
         try:
             request = decode(body)
-        except ValueError:
+        except (ValueError, RecursionError):
             continue
         return request if request.records else None
     return None
 
 
-def _create_decoders(served: Served) -> list[_Decode]:
-    schema = served.model.schema
-    decoders: list[_Decode] = []
-    for id_key in dict.fromkeys(["id", schema.id_column or "id"]):
-        record: Any = clean_record_type(schema, id_key)
-        if record is not None:
-            fields = [("records", tuple[record, ...], ())]
-            request: Any = msgspec.defstruct("Request", fields, bases=(CleanRequest,), frozen=True)
-            decoders.append(msgspec.json.Decoder(request).decode)
-    return decoders
+def _decoder(record: Any) -> _Decode:
+    fields = [("records", tuple[record, ...], ())]
+    request: Any = msgspec.defstruct("Request", fields, bases=(CleanRequest,), frozen=True)
+    return msgspec.json.Decoder(request).decode

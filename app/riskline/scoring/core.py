@@ -1,9 +1,10 @@
 """The one way to a probability. Every protocol is an adapter on this."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -69,12 +70,19 @@ class _Scored:
     refusal: RefusedError | None = None
 
 
+class _Group(NamedTuple):
+    records: list[Any]
+    answers: "asyncio.Task[list[Answer] | None]"
+
+
 class Scoring:
     def __init__(self, context: Context) -> None:
         self._champions = context.service(Champions)
         self._log = context.service(InboxWriter)
         self._counted = context.service(Counts).records
         self._max_records = context.settings.max_records
+        self._max_explained = min(self._max_records, MAX_EXPLAINED_RECORDS)
+        self._groups: dict[tuple[object, ...], _Group] = {}
 
     async def find(self, caller: Caller, name: str, version: int | None = None) -> Served:
         caller.require(Permission.SCORE, name)
@@ -89,9 +97,12 @@ class Scoring:
         source: str,
     ) -> list[Answer]:
         """Check, score and log records. No answer, and no refusal, leaves before its commit."""
-        limit = (
-            min(self._max_records, MAX_EXPLAINED_RECORDS) if options.explain else self._max_records
-        )
+        if len(records) == 1 and not options.explain:
+            group = self._join_group(caller, served, records[0], options, source)
+            row = len(group.records) - 1
+            if answers := await group.answers:
+                return answers[row : row + 1]
+        limit = self._max_explained if options.explain else self._max_records
         if len(records) > limit:
             raise LimitError(
                 f"This request may hold at most {limit:,} records; send a file to /batch."
@@ -100,13 +111,37 @@ class Scoring:
             scored = await run_in_threadpool(_score, caller, served, records, options, source)
         else:
             scored = _score(caller, served, records, options, source)
+        return await self._commit(served, scored, source)
+
+    def _join_group(
+        self, caller: Caller, served: Served, record: Any, options: Options, source: str
+    ) -> _Group:
+        """Like requests of one turn of the loop are scored at once, for about the cost of one.
+
+        No record can change another's probability. If any is at fault, each request goes alone.
+        """
+        key = (id(served), caller.name, source, type(record), options.allow_missing, options.as_of)
+        if (group := self._groups.get(key)) is None:
+
+            async def answer() -> list[Answer] | None:
+                try:
+                    scored = _score(caller, served, self._groups.pop(key).records, options, source)
+                except Exception:
+                    return None
+                return None if scored.refused else await self._commit(served, scored, source)
+
+            group = self._groups[key] = _Group([], asyncio.create_task(answer()))
+        group.records.append(record)
+        return group
+
+    async def _commit(self, served: Served, scored: _Scored, source: str) -> list[Answer]:
         await self._log.append(scored.entry)
         if scored.refused:
             self._counted[served.name, served.version, source, "refused"] += scored.refused
         if scored.refusal:
             raise scored.refusal
         self._counted[served.name, served.version, source, "scored"] += (
-            len(records) - scored.refused
+            len(scored.answers) - scored.refused
         )
         return scored.answers
 

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from riskline.auth.roles import Caller
 from riskline.context import Context
-from riskline.errors import ConflictError, NotFoundError
+from riskline.errors import NotFoundError
 from riskline.jobs.queue import submit
 from riskline.jobs.tables import Job
 from riskline.registry.schemas import NewVersion
@@ -57,11 +57,6 @@ def change_cuts(
     with context.database.read() as session:
         parent = get_version(session, name, number)
     model = load_model(context, parent.file)
-    if "points" not in model.report:
-        raise ConflictError(
-            f'The report of version {number} has no "points", the counts from which cuts are '
-            "chosen. Recalibrate it on a labelled file, and change the cuts of the result."
-        )
     try:
         revised = recut(model, request.threshold, request.bands)
     except RecipeError:

@@ -49,7 +49,7 @@ class _Priors:
             sizes += [block.shape[1] for block in blocks]
             curves += [False, True][: len(blocks)]
             columns += [term.column] * len(blocks)
-        self.basis = sparse.csr_array(sparse.block_diag(bases))
+        self.basis = sparse.csr_array(sparse.block_diag(list(map(sparse.coo_array, bases))))
         self.block_of = np.repeat(np.arange(len(sizes)), sizes)
         self.columns = np.array(columns, dtype=np.int64)
         self.is_curve = np.array(curves, dtype=np.bool_)

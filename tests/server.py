@@ -3,6 +3,7 @@
 import os
 import secrets
 import ssl
+import socket
 import subprocess
 import sys
 import time
@@ -91,9 +92,10 @@ class Server:
     def _is_ready(self):
         assert self.process.poll() is None, self.log_file.read_text()
         try:
+            socket.create_connection(("127.0.0.1", self.port)).close()  # A client is dear to make.
             with self.client() as client:
                 return client.get("/health/ready").status_code == 200
-        except httpx.TransportError:
+        except (OSError, httpx.TransportError):
             return False
 
     def client(self, key=None):

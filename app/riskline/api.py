@@ -43,6 +43,7 @@ _NEVER_REFUSED = ("/health/", "/metrics")
 _REFRESH_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
 _SAVE_SECONDS = 1.0
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000
 
 log = structlog.get_logger()
 
@@ -121,6 +122,7 @@ def create_application() -> Application:
     tempfile.tempdir = str(context.scratch.folder())  # Forms are spooled there.
     application = Application(context)
     gc.freeze()  # A full collection over the libraries' objects would stall requests.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return application
 
 

@@ -25,7 +25,7 @@ from riskline.starters.sources import starter_recipe, starter_table
 from tests.server import Server, eventually
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
-SECONDS = int(os.environ.get("SECONDS_PER_ROUND", 3))
+SECONDS = int(os.environ.get("SECONDS_PER_ROUND", 2))
 _PEER_TRAINING_ROWS = 20_000
 
 

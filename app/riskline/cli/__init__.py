@@ -4,6 +4,8 @@ Each public module here adds its `commands`. They import heavy libraries inside 
 so that `--help` stays instant.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 
@@ -19,6 +21,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def _collect_less_often() -> None:
+    # Imports make millions of objects and no garbage: scanning them is a fifth of a start.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
 
 for _module in pkgutil.iter_modules(__path__):
     if not _module.name.startswith("_"):

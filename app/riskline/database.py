@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
@@ -170,7 +171,12 @@ class Database:
         """
         if not self.is_sqlite or time.monotonic() - self._checkpointed < _CHECKPOINT_SECONDS:
             return
-        connect = partial(sqlite3.connect, self.engine.url.database or "", timeout=0)
+        file = Path(self.engine.url.database or "")
+        # If another process has just done it, a worker at low priority need not hold the lock.
+        with suppress(OSError):
+            if 0 < time.time() - file.stat().st_mtime < _CHECKPOINT_SECONDS:
+                return
+        connect = partial(sqlite3.connect, file, timeout=0)
         # Where another writer has the lock, or the disk is full, a later commit tries again.
         with suppress(sqlite3.Error), closing(connect()) as holder, closing(connect()) as mover:
             holder.execute("BEGIN IMMEDIATE")

@@ -2,8 +2,8 @@
 
 import os
 import secrets
-import ssl
 import socket
+import ssl
 import subprocess
 import sys
 import time

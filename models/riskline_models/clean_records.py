@@ -78,7 +78,8 @@ def _cell_type(field: Field) -> Any:
     usual = (*field.levels, *YES_WORDS, *NO_WORDS)
     texts = {case(text) for text in usual for case in (str, str.lower, str.upper, str.title)}
     known = sorted(text for text in texts if 0 <= read(text) < len(field.levels))
-    for spellings in filter(None, (known, whole)):
+    kinds: list[Sequence[str | int]] = [known, whole]
+    for spellings in filter(None, kinds):
         members = {f"level_{n}": (level, read(level)) for n, level in enumerate(spellings)}
         choices.append(_Code("Level", members))  # type: ignore[arg-type]
     return reduce(or_, choices)

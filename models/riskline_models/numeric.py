@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -21,12 +21,13 @@ class _QuickCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    compiled._cache = _QuickCache(function)  # What `cache=True` does, with the class above.
+    # What `cache=True` does, with the class above.
+    compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
     return cast(_Function, compiled)
 
 

@@ -252,4 +252,5 @@ def _shrink(sizes: Integers, hits: Floats) -> Floats:
     # The beta-binomial's moment estimate of how alike the rows of one level are.
     likeness = (chi_square - seen.sum() + 1) / max(int(sizes.sum() - seen.sum()), 1)
     prior_rows = 1 / np.clip(likeness, 1 / 200, 1 / 5)
-    return logit((hits + prior_rows * rate) / (sizes + prior_rows)) - logit(rate)
+    shrunk: Floats = (hits + prior_rows * rate) / (sizes + prior_rows)
+    return logit(shrunk) - logit(float(rate))

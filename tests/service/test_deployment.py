@@ -148,7 +148,9 @@ def test_requests_past_the_limit_in_flight_are_refused_at_once(deployed):
             if b" 100 " not in (answer := connection.recv(1_000)):
                 break
         assert b" 429 " in answer
-        assert f"limit of {IN_FLIGHT} requests in flight".encode() in connection.recv(1_000)
+        while not answer.endswith(b"}"):
+            answer += connection.recv(1_000)
+        assert f"limit of {IN_FLIGHT} requests in flight".encode() in answer
         deployed.call("GET", "/health/live")
     eventually(lambda: deployed.admin.get("/v1/models").status_code == 200)
 

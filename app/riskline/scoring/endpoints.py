@@ -2,6 +2,7 @@ from ipaddress import ip_address
 from typing import Any
 
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 
 from riskline.auth.access import presented_key
 from riskline.auth.service import Keyring
@@ -16,9 +17,11 @@ _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 @router.get("/openapi.json", include_in_schema=False)
-def read_openapi(request: Request, context: AppContext) -> dict[str, Any]:
+async def read_openapi(request: Request, context: AppContext) -> dict[str, Any]:
     """A model's levels and typical values come from its owner's data, so strangers get starters."""
-    caller = context.service(Keyring).recognise(presented_key(request.scope["headers"]))
+    secret, caller = presented_key(request.scope["headers"]), None
+    if secret:
+        caller = await context.service(Keyring).authenticate(secret, request.scope.get("client"))
     is_local = not context.settings.public_url and _is_on_this_machine(request)
     shown = [
         served
@@ -27,7 +30,8 @@ def read_openapi(request: Request, context: AppContext) -> dict[str, Any]:
     ]
     prefix = request.scope["root_path"]
     servers = {"servers": [{"url": prefix}]} if prefix else {}
-    return with_predict_routes(request.app.openapi(), shown) | servers
+    fixed_routes = await run_in_threadpool(request.app.openapi)
+    return await run_in_threadpool(with_predict_routes, fixed_routes, shown) | servers
 
 
 def _is_on_this_machine(request: Request) -> bool:

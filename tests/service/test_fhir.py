@@ -1,6 +1,8 @@
 import json
 import random
+from datetime import date
 from functools import cache
+from importlib.resources import files
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,11 +11,17 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 from fhir.resources.R4B.capabilitystatement import CapabilityStatement
 
+from riskline.errors import InvalidError
+from riskline.integrations.fhir.assessing import not_shown
+from riskline.integrations.fhir.chart import read_chart
+from riskline.integrations.fhir.mapping import Mapping
+from riskline.integrations.fhir.readings import read
 from riskline_models.bundle import write_bundle
 from riskline_models.recipe import Recipe
 from riskline_models.training.pipeline import train
 from tests.service.charts import (
     CARDIO_RECORD,
+    ICD10,
     bundle,
     cardio_chart,
     coded,
@@ -120,7 +128,11 @@ def unusable_weights():
         weight(subject=ANOTHER),
         weight(subject={"reference": "Patient/p11"}),
         weight(subject={}),
-        weight(focus=[ANOTHER]),
+        *(weight(focus=[one]) for one in (ANOTHER, {"reference": "#fetus"}, {"display": "Donor"})),
+        weight(implicitRules="urn:local:rules"),
+        weight(dataAbsentReason={"text": "refused"}),
+        weight(effectiveDateTime="", issued=days_ago(1), status="corrected"),
+        weight(effectiveDateTime="", issued=days_ago(1), effectiveTiming={"event": ["2001"]}),
         weight(modifierExtension=[{"url": "urn:local:negated", "valueBoolean": True}]),
         weight(quantity(55, "kg", comparator="<")),
         weight(quantity(55, "[stone_av]")),
@@ -174,7 +186,7 @@ def test_conditions_that_were_not_sent_are_not_absent(server):
     def diabetes(*resources):
         return inputs(server, "cardio", [*cardio_chart(diabetes=None), *resources])["diabetes"]
 
-    searched = bundle(type="searchset", link=[{"relation": "self", "url": "Condition?patient=p1"}])
+    empty = searched("Condition?patient=p1")
     none_known = {
         "resourceType": "List",
         "status": "current",
@@ -184,10 +196,10 @@ def test_conditions_that_were_not_sent_are_not_absent(server):
             "http://terminology.hl7.org/CodeSystem/list-empty-reason", "nilknown"
         ),
     }
-    assert diabetes(searched) == diabetes(none_known) == diabetes(condition("J45.20")) == "No"
+    assert diabetes(empty) == diabetes(none_known) == diabetes(condition("J45.20")) == "No"
     theirs = condition("E11.9", subject=ANOTHER)
     not_asked = none_known | {"emptyReason": concept("", "notasked")}
-    for given in (None, theirs, not_asked, searched | {"entry": [{"resource": theirs}]}):
+    for given in (None, theirs, not_asked, empty | {"entry": [{"resource": theirs}]}):
         assert "Conditions were not sent" in refusal(server, "cardio", cardio_chart(diabetes=given))
 
 
@@ -227,6 +239,152 @@ def test_a_diagnosis_that_the_mapping_cannot_read_is_not_a_no(server):
     for given in (unlisted, uncoded, foreign):
         assert "diabetes is missing" in refusal(server, "cardio", cardio_chart(diabetes=given))
     assert inputs(server, "cardio", cardio_chart(unlisted=unlisted))["diabetes"] == "Yes"
+
+
+@cache
+def shipped(name):
+    file = files("riskline.integrations.fhir") / "mappings" / f"{name}.json"
+    return Mapping.model_validate_json(file.read_bytes())
+
+
+def chart_of(*resources, as_of=None):
+    return read_chart(json.dumps(bundle(*resources)).encode(), "p1", as_of)
+
+
+def value_of(field, *resources, model="cardio", own=None, as_of=None):
+    mapping = shipped(model) if isinstance(model, str) else model
+    chart = chart_of(own or patient(), *resources, as_of=as_of)
+    return read(mapping.fields[field], chart, mapping).value
+
+
+def searched(query, *resources, **more):
+    link = [{"relation": "self", "url": f"https://ehr.example/fhir/{query}"}]
+    return bundle(*resources, type="searchset", link=link, **more)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (condition("127013003"), None),
+        (condition("127013003", display="127013003"), None),
+        (condition("1") | {"code": {}}, None),
+        (condition("1") | {"code": concept(ICD10, "", display="Diabetes")}, None),
+        (condition("127013003", display="Diabetic kidney disease found at screening"), None),
+        (condition("160303001", display="Family history of diabetes mellitus"), "No"),
+        (condition("195967001", display="Asthma"), "No"),
+        (condition("59621000"), "No"),
+        (condition("127013003", verified="refuted"), "No"),
+        (condition("O24"), None),
+        (condition("O24.919"), "Gestational"),
+        (condition("1") | {"code": concept("urn:oid:2.16.840.1.113883.6.3", "E11.9")}, "Yes"),
+        (condition("E11.9", verificationStatus={"text": "Ruled out"}), None),
+        (condition("E11.9", implicitRules="urn:local:rules"), None),
+        (condition("E11.9", subject={}), None),
+        (condition("E11.9", subject={"reference": "urn:uuid:1"}), None),
+        (condition("E11.9", subject=ANOTHER), "No"),
+    ],
+)
+def test_no_is_said_only_where_every_condition_can_be_read(given, expected):
+    assert value_of("diabetes", condition("J45.20"), given) == expected
+
+
+def test_a_no_that_rests_on_wording_says_so(server):
+    chart = cardio_chart(asthma=condition("195967001", display="Asthma"))
+    [note] = (one for one in post_bundle(server, "cardio", chart)["note"] if "wording" in str(one))
+    assert note["text"].startswith("For arthritis, depression, ")
+    assert "wording" not in json.dumps(post_bundle(server, "cardio", cardio_chart()))
+
+
+def test_a_source_rules_out_only_what_it_has_the_codes_or_words_for():
+    def mapping(codes, **more):
+        source = {"from": "Condition", "values": [{"value": 1, "codes": codes}], "otherwise": 0}
+        other = source | {"values": [{"value": 1, "codes": {"icd10": ["I10"], "snomed": ["1"]}}]}
+        return Mapping.model_validate({"fields": {"has": source | more, "other": other}})
+
+    snomed, below = {"snomed": ["73211009"]}, condition("44054006", display="Type 2 diabetes")
+    assert value_of("has", below, model=mapping(snomed)) is None
+    by_icd = condition("E11.9", display="Type 2 diabetes")
+    assert value_of("has", by_icd, model=mapping(snomed, doubt_words=["diabet"])) is None
+    assert value_of("has", condition("J45"), model=mapping({"icd10": ["E11"]})) == 0
+
+
+def test_a_filtered_search_does_not_show_that_a_diagnosis_is_absent():
+    for query in ("Condition?subject=Patient%2Fp1&_count=50", "Patient/p1/$everything"):
+        assert value_of("diabetes", searched(query)) == "No"
+    for query in (
+        "Condition?patient=p2",
+        "Condition?patient=p1&code=38341003",
+        "Condition?patient=p1&category=encounter-diagnosis",
+        "Patient/p1/$everything?_type=Observation",
+        "Patient/p1/$everything?_since=2026-01-01",
+    ):
+        assert value_of("diabetes", searched(query)) is None, query
+    active = "Condition?patient=p1&clinical-status=active"
+    assert value_of("diabetes", searched(active, condition("J45.20"))) is None
+    assert value_of("diabetes", searched(active, condition("E11.9"))) == "Yes"
+
+
+def test_a_page_is_not_taken_for_the_whole_search():
+    def warning(code):
+        issue = {"severity": "warning", "code": code}
+        return {"resourceType": "OperationOutcome", "issue": [issue]}
+
+    padded = bundle(condition("J45.20"), warning("informational"), total=2)
+    padded["entry"][1]["search"] = {"mode": "outcome"}
+    assert value_of("diabetes", padded | {"total": 1}) == "No"
+    last = bundle(condition("J45.20"), link=[{"relation": "previous", "url": "Condition?page=1"}])
+    for partial in (padded, last, bundle(warning("forbidden")), bundle(warning("no-store"))):
+        with pytest.raises(InvalidError, match="incomplete"):
+            chart_of(patient(), partial)
+
+
+def test_a_merged_record_is_read_whole_or_refused():
+    def linked(kind):
+        return patient(link=[{"type": kind, "other": ANOTHER}])
+
+    both = condition("J45.20"), condition("E11.9", subject=ANOTHER)
+    assert value_of("diabetes", *both, own=linked("replaces")) == "Yes"
+    assert value_of("diabetes", *both, own=linked("seealso")) is None
+    with pytest.raises(InvalidError, match="replaced"):
+        chart_of(linked("replaced-by"))
+
+
+def test_a_condition_counts_only_where_its_dates_place_it():
+    def now(field, given, as_of=None):
+        return value_of(field, given, model="preterm", as_of=as_of)
+
+    day = date(2020, 6, 15)
+    for onset, babies in (("2020-03", 2), ("", None), ("2019", None), ("2020", None)):
+        assert now("babies", condition("O30.042", onsetDateTime=onset), day) == babies
+    assert now("babies", condition("O30.042", onsetDateTime="")) is None
+    over = condition("E11.9", "resolved", onsetDateTime="2015")
+    assert (now("diabetes", over), now("diabetes", over, day)) == ("No", None)
+    for end, expected in (("2019", "No"), ("2020", None), ("2021", "Yes")):
+        assert now("diabetes", over | {"abatementDateTime": end}, day) == expected
+    assert now("diabetes", condition("E11.9", "recurrence", abatementDateTime="2019")) == "Yes"
+    undated = observation("72166-2", coded("8517006"), effectiveDateTime="")
+    assert [value_of("ever_smoked", undated, as_of=one) for one in (None, day)] == ["Yes", None]
+
+
+def test_an_unreadable_condition_neither_revives_a_pregnancy_nor_ends_one():
+    seen = patient(31, "female"), observation("82810-3", coded("77386006"), 100)
+    unreadable = condition("127013003", "resolved"), condition("127013003")
+    ended = condition("77386006", "resolved", days=150, abatementDateTime=days_ago(5))
+    assert not not_shown(shipped("preterm"), chart_of(*seen, *unreadable))
+    assert not_shown(shipped("preterm"), chart_of(*seen, *unreadable, ended))
+
+
+def test_packs_are_not_cigarettes():
+    def smoked(code):
+        given = observation("64794-1", quantity(2, code))
+        return value_of("cigarettes_before_pregnancy", given, model="preterm")
+
+    assert smoked("{cigarettes}/d") == 2
+    for code in ("{packs}/d", "{Packs}/d", "{InhaledTobaccoUsePacks}/d"):
+        assert smoked(code) is None
+    given = observation("64794-1", quantity(2, "/d"))
+    given["valueQuantity"]["unit"] = "packs a day"
+    assert value_of("cigarettes_before_pregnancy", given, model="preterm") is None
 
 
 def test_preterm_applies_only_in_a_current_pregnancy(server):

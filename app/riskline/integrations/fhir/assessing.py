@@ -8,9 +8,9 @@ from typing import TypeVar
 from fastapi.concurrency import run_in_threadpool
 
 from riskline.auth.roles import Caller
-from riskline.integrations.fhir.chart import Chart
+from riskline.integrations.fhir.chart import Chart, Reading
 from riskline.integrations.fhir.mapping import Mapping
-from riskline.integrations.fhir.readings import Reading, ages_of, read, sex_of
+from riskline.integrations.fhir.readings import ages_of, read, sex_of
 from riskline.integrations.fhir.resources import moment
 from riskline.registry.champions import Served
 from riskline.scoring.core import Answer, Note, Options, Scoring

@@ -20,8 +20,13 @@ from riskline_models.recipe import Strict
 
 ICD10 = "http://hl7.org/fhir/sid/icd-10"
 _SYSTEMS = {"loinc": "http://loinc.org", "snomed": "http://snomed.info/sct", "icd10": ICD10}
-_ICD10_ELSEWHERE = ("urn:oid:2.16.840.1.113883.6.90", "http://fhir.de/CodeSystem/bfarm/icd-10-gm")
-_SNOMED_OID = "urn:oid:2.16.840.1.113883.6.96"
+_OTHER_NAMES = {
+    "urn:oid:2.16.840.1.113883.6.1": _SYSTEMS["loinc"],
+    "urn:oid:2.16.840.1.113883.6.96": _SYSTEMS["snomed"],
+    "urn:oid:2.16.840.1.113883.6.3": ICD10,
+    "urn:oid:2.16.840.1.113883.6.90": ICD10,
+    "http://fhir.de/CodeSystem/bfarm/icd-10-gm": ICD10,
+}
 
 Input = str | bool | int | float
 Sex = Literal["female", "male"]
@@ -32,9 +37,9 @@ _Text = Annotated[str, StringConstraints(min_length=1)]
 
 def system_of(coding: Coding) -> str:
     """National editions of ICD-10 share its categories."""
-    if coding.system.startswith((ICD10, *_ICD10_ELSEWHERE)):
+    if coding.system.startswith(ICD10):
         return ICD10
-    return _SYSTEMS["snomed"] if coding.system == _SNOMED_OID else coding.system
+    return _OTHER_NAMES.get(coding.system, coding.system)
 
 
 class Codes(RootModel[dict[_System, Annotated[list[_Code], Field(min_length=1)]]]):
@@ -56,19 +61,22 @@ class Codes(RootModel[dict[_System, Annotated[list[_Code], Field(min_length=1)]]
 
     @cached_property
     def keys(self) -> frozenset[tuple[str, str]]:
-        codings = (Coding(*pair) for pair in self.listed)
-        return frozenset(keys_of(Concept((coding,)))[-1] for coding in codings)
+        return frozenset(key_of(Coding(*pair)) for pair in self.listed)
+
+
+def key_of(coding: Coding) -> tuple[str, str]:
+    system = system_of(coding)
+    return system, coding.code[:10].replace(".", "").upper() if system == ICD10 else coding.code
 
 
 def keys_of(concept: Concept) -> list[tuple[str, str]]:
     """List what a concept answers to in `Codes.keys`: its codes, and those above them."""
     keys = []
-    for coding in concept.coding:
-        if (system := system_of(coding)) == ICD10:
-            code = coding.code[:10].replace(".", "").upper()
+    for system, code in map(key_of, concept.coding):
+        if system == ICD10 and code:
             keys += [(system, code[:length]) for length in range(len(code) + 1)]
-        else:
-            keys.append((system, coding.code))
+        elif code:
+            keys.append((system, code))
     return keys
 
 
@@ -146,7 +154,13 @@ class FromCondition(_Source):
     """Count resolved Conditions too."""
     max_age_days: PositiveFloat | None = None
     doubt_words: list[_Text] = []
-    """A Condition under an unlisted code whose text has one of these rules out `otherwise`."""
+    """An unlisted Condition allows `otherwise` only if it has a text without any of these."""
+
+    @cached_property
+    def categories(self) -> frozenset[tuple[str, str]]:
+        """The listed ICD-10 codes, and those above them."""
+        keys = (key for coded in self.values for key in coded.codes.keys if key[0] == ICD10)
+        return frozenset((ICD10, code[:end]) for _, code in keys for end in range(1, len(code) + 1))
 
 
 class FromFormula(Numeric):
@@ -205,6 +219,8 @@ class Population(Strict):
 class Mapping(Strict):
     applies_to: Population = Population()
     fields: Annotated[dict[str, Sources], Field(min_length=1)]
+    unrelated: Codes | None = None
+    """Conditions that bear on no field, whatever their text."""
 
     @cached_property
     def searched(self) -> list[Searched]:
@@ -214,7 +230,8 @@ class Mapping(Strict):
     @cached_property
     def condition_keys(self) -> frozenset[tuple[str, str]]:
         sources = (source for source in self.searched if isinstance(source, FromCondition))
-        return frozenset(key for one in sources for coded in one.values for key in coded.codes.keys)
+        listed = (key for one in sources for coded in one.values for key in coded.codes.keys)
+        return frozenset(listed).union(self.unrelated.keys if self.unrelated else ())
 
     @cached_property
     def condition_systems(self) -> frozenset[str]:

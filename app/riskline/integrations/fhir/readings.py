@@ -2,15 +2,13 @@
 
 import calendar
 import math
-import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
 from statistics import fmean
-from typing import NamedTuple
 
-from riskline.integrations.fhir.chart import Chart, Key
+from riskline.integrations.fhir.chart import Chart, Key, Reading
+from riskline.integrations.fhir.diagnoses import diagnose
 from riskline.integrations.fhir.mapping import (
-    ICD10,
     FromAge,
     FromBirthDate,
     FromCondition,
@@ -29,39 +27,26 @@ from riskline.integrations.fhir.resources import (
     DAY,
     UNDATED,
     Concept,
-    Condition,
     Item,
     Observation,
     QuestionnaireResponse,
     Value,
-    moment,
 )
-from riskline.integrations.fhir.units import UCUM, convert, plain
+from riskline.integrations.fhir.units import UCUM, convert, is_in_packs, plain
 from riskline_models.spelling import is_gap
 
 _STANDING = frozenset({"final", "amended", "corrected", "completed"})
-_VOID = frozenset({"refuted", "entered-in-error"})
-_SUSPECTED = frozenset({"unconfirmed", "provisional", "differential"})
-_OVER = frozenset({"inactive", "remission", "resolved"})
-_NOT_A_DIAGNOSIS = re.compile(r"family|screening|risk of|at risk|no history")
 _BIRTH_SEX = "http://hl7.org/fhir/us/core/StructureDefinition/us-core-birthsex"
 _REPEATS_AGREE_WITHIN = 0.2
 
 
-class Reading(NamedTuple):
-    """A value with where it came from, or else None; `remark` says what stood in the way."""
-
-    value: Input | None
-    remark: str = ""
-    time: float = UNDATED
-    basis: tuple[str, ...] = ()
-
-
 def read(sources: list[Source], chart: Chart, mapping: Mapping) -> Reading:
     readings = [_read_source(source, chart, mapping) for source in sources]
-    if found := [reading for reading in readings if reading.value is not None]:
-        return max(found, key=lambda reading: reading.time)
-    return Reading(None, ", and ".join(dict.fromkeys(reading.remark for reading in readings)))
+    newest = max(readings, key=lambda reading: (reading.time, reading.value is not None))
+    if newest.value is not None:
+        return newest
+    remarks = (reading.remark for reading in readings if reading.value is None)
+    return Reading(None, ", and ".join(dict.fromkeys(remarks)))
 
 
 def _read_source(source: Source, chart: Chart, mapping: Mapping) -> Reading:
@@ -69,7 +54,7 @@ def _read_source(source: Source, chart: Chart, mapping: Mapping) -> Reading:
         case FromObservation() | FromQuestionnaire():
             return _banded(source, measure(source, chart))
         case FromCondition():
-            return _diagnose(source, chart, mapping)
+            return diagnose(source, chart, mapping)
         case FromFormula():
             return _banded(source, _calculate(source, chart))
         case FromSex() if sex := sex_of(chart):
@@ -146,7 +131,9 @@ def measure(source: FromObservation | FromQuestionnaire, chart: Chart) -> Readin
     standing = [
         (time, name, value)
         for name, resource, value in results
-        if resource.status in _STANDING and not resource.modifier_extension
+        if resource.status in _STANDING
+        and not resource.is_modified
+        and not value.modifier_extension
         if (time := resource.time) <= chart.latest
     ]
     standing.sort(key=lambda result: result[:2], reverse=True)
@@ -154,9 +141,11 @@ def measure(source: FromObservation | FromQuestionnaire, chart: Chart) -> Readin
     for time, name, given in standing:
         if found and time < found[0].time:
             break
+        if time == UNDATED and (source.max_age_days or chart.is_past):
+            obstacle = obstacle or "has no date"
+            break
         if source.max_age_days and chart.now - time > source.max_age_days * DAY:
-            too_old = f"is over {source.max_age_days:g} days old"
-            obstacle = obstacle or ("has no date" if time == UNDATED else too_old)
+            obstacle = obstacle or f"is over {source.max_age_days:g} days old"
             break
         value, fault = _value_of(given, source)
         if value is None:
@@ -203,6 +192,8 @@ def _answered(
             continue
         items: list[Item] = list(response.item)
         for item in items:  # It grows by each item's own items.
+            if item.modifier_extension:
+                continue
             items += item.item
             for answer in item.answer:
                 items += answer.item
@@ -212,6 +203,8 @@ def _answered(
 
 def _value_of(given: Value, source: Measured) -> tuple[Input | None, str]:
     """Return the value as the model takes it, or else why there is none."""
+    if given.data_absent_reason:  # Some systems send a zero beside it.
+        return None, "has no value"
     coding, quantity = given.value_coding, given.value_quantity
     if concept := given.value_codeable_concept or (coding and Concept((coding,))):
         keys = keys_of(concept)
@@ -221,6 +214,8 @@ def _value_of(given: Value, source: Measured) -> tuple[Input | None, str]:
         if quantity.comparator:
             return None, "is a bound, not a value"
         unit = quantity.code or quantity.unit
+        if is_in_packs(quantity.unit) and not is_in_packs(unit):
+            unit = "{packs}" + plain(unit)
         number = convert(quantity.value, unit, source.unit, source.molar_mass)
         if number is None or quantity.system not in ("", UCUM):
             return None, f"is in a unit that cannot be converted to {source.unit or 'a count'}"
@@ -234,66 +229,3 @@ def _value_of(given: Value, source: Measured) -> tuple[Input | None, str]:
     if is_gap(said):
         return None, "has no value"
     return None if source.unit or source.bands else said, "is not a quantity"
-
-
-def _diagnose(source: FromCondition, chart: Chart, mapping: Mapping) -> Reading:
-    oldest = chart.now - source.max_age_days * DAY if source.max_age_days else UNDATED
-    best, rank, doubt, ended, remark = None, len(source.values), "", UNDATED, ""
-    for name, condition, keys in chart.conditions:
-        if mapping.condition_keys.isdisjoint(keys):
-            place = None
-            if not _is_doubtful(source, condition, keys):
-                continue
-        else:
-            fits = (not coded.codes.keys.isdisjoint(keys) for coded in source.values)
-            if (place := next((at for at, fit in enumerate(fits) if fit), None)) is None:
-                continue
-        time = condition.time
-        is_outside = time > chart.latest or UNDATED < time < oldest
-        if is_outside or condition.verification_status.has(_VOID):
-            continue
-        if condition.verification_status.has(_SUSPECTED):
-            remark = "an unconfirmed Condition is not counted"
-        elif not source.ever and (end := _end_of(condition, chart)) is not None:
-            ended = max(ended, end)
-        elif place is None or condition.modifier_extension:
-            doubt = "a Condition may record it in a way that the mapping does not know"
-        elif best is None or (-place, time) > (-rank, best.time):
-            best, rank = Reading(source.values[place].value, "", time, (name,)), place
-    if best and rank == 0:
-        return best
-    if not chart.conditions_known:
-        return Reading(
-            None, "the Conditions were not sent; send them, or their empty search Bundle"
-        )
-    if doubt:
-        return Reading(None, doubt)
-    if best:
-        return best
-    systems = {system for *_, keys in chart.conditions for system, _ in keys}
-    if systems and systems.isdisjoint(mapping.condition_systems):
-        return Reading(None, "the Conditions use no code system that the mapping lists")
-    if source.otherwise is None:
-        return Reading(None, "no Condition records it")
-    return Reading(source.otherwise, remark, ended)
-
-
-def _is_doubtful(source: FromCondition, condition: Condition, keys: list[Key]) -> bool:
-    """Only ICD-10 shows in a code what lies above it, so other codes are judged by their words."""
-    if not source.doubt_words or (ICD10, "") in keys:
-        return False
-    code = condition.code
-    text = " ".join([code.text, *(coding.display for coding in code.coding)]).lower()
-    is_named = any(word.lower() in text for word in source.doubt_words)
-    return is_named and not _NOT_A_DIAGNOSIS.search(text)
-
-
-def _end_of(condition: Condition, chart: Chart) -> float | None:
-    """Return when it ended: now if that is not said, and None while it lasts."""
-    period = condition.abatement_period
-    end = moment(condition.abatement_date_time or (period.end or period.start if period else ""))
-    if end != UNDATED:
-        return end if end <= chart.latest else None
-    abated = period or condition.abatement_age or condition.abatement_range
-    is_over = abated or condition.abatement_string or condition.clinical_status.has(_OVER)
-    return chart.now if is_over else None

@@ -1,5 +1,6 @@
 """The parts of FHIR R4 resources that mappings read. The parser skips the rest."""
 
+import calendar
 import codecs
 import math
 from datetime import UTC, datetime
@@ -37,6 +38,9 @@ class Concept(Element, frozen=True):
     def has(self, codes: frozenset[str]) -> bool:
         return any(coding.code in codes for coding in self.coding)
 
+    def is_blank_or_has(self, codes: frozenset[str]) -> bool:
+        return not (self.coding or self.text) or self.has(codes)
+
 
 class Identifier(Element, frozen=True):
     system: str = ""
@@ -51,6 +55,10 @@ class Reference(Element, frozen=True):
 class Period(Element, frozen=True):
     start: str = ""
     end: str = ""
+
+
+class Timing(Element, frozen=True):
+    event: tuple[str | None, ...] = ()
 
 
 class Quantity(Element, frozen=True):
@@ -72,11 +80,14 @@ class Value(Element, frozen=True):
     value_integer: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] | None = None
     value_decimal: float | None = None
     value_string: str | None = None
+    data_absent_reason: Element | None = None
+    modifier_extension: tuple[Element, ...] = ()
     item: tuple["Item", ...] = ()
 
 
 class Item(Element, frozen=True):
     link_id: str = ""
+    modifier_extension: tuple[Element, ...] = ()
     answer: tuple[Value, ...] = ()
     item: tuple["Item", ...] = ()
 
@@ -87,7 +98,12 @@ class Clinical(Value, frozen=True):
     id: str = ""
     status: str = ""
     subject: Reference = Reference()
-    modifier_extension: tuple[Element, ...] = ()
+    implicit_rules: str = ""
+
+    @property
+    def is_modified(self) -> bool:
+        """FHIR lets either change what the rest means, even to its opposite."""
+        return bool(self.modifier_extension or self.implicit_rules)
 
 
 class Observation(Clinical, frozen=True):
@@ -96,13 +112,17 @@ class Observation(Clinical, frozen=True):
     effective_date_time: str = ""
     effective_instant: str = ""
     effective_period: Period = Period()
+    effective_timing: Timing | None = None
     issued: str = ""
 
     @property
     def time(self) -> float:
+        if self.effective_timing:
+            return max(map(moment, filter(None, self.effective_timing.event)), default=UNDATED)
         period = self.effective_period
         effective = self.effective_date_time or self.effective_instant or period.end or period.start
-        return moment(effective or self.issued)
+        # `issued` dates this version, so a correction would make an old result look new.
+        return moment(effective or (self.issued if self.status == "final" else ""))
 
 
 class Condition(Clinical, frozen=True):
@@ -118,8 +138,9 @@ class Condition(Clinical, frozen=True):
     abatement_string: str | None = None
 
     @property
-    def time(self) -> float:
-        return moment(self.onset_date_time or self.onset_period.start or self.recorded_date)
+    def began(self) -> str:
+        period = self.onset_period
+        return self.onset_date_time or period.start or period.end or self.recorded_date
 
 
 class QuestionnaireResponse(Clinical, frozen=True):
@@ -140,6 +161,11 @@ class Extension(Element, frozen=True):
     value_code: str = ""
 
 
+class PatientLink(Element, frozen=True):
+    other: Reference = Reference()
+    type: str = ""
+
+
 class Patient(Element, frozen=True):
     id: Id | None = None
     identifier: tuple[Identifier, ...] = ()
@@ -148,6 +174,9 @@ class Patient(Element, frozen=True):
     birth_date: str = ""
     deceased_boolean: bool = False
     deceased_date_time: str = ""
+    link: tuple[PatientLink, ...] = ()
+    modifier_extension: tuple[Element, ...] = ()
+    implicit_rules: str = ""
 
 
 class Issue(Element, frozen=True):
@@ -168,10 +197,15 @@ class EntryResponse(Element, frozen=True):
     status: str = "200"
 
 
+class EntrySearch(Element, frozen=True):
+    mode: str = "match"
+
+
 class Entry(Element, frozen=True):
     full_url: str = ""
     resource: Raw = NULL
     response: EntryResponse = EntryResponse()
+    search: EntrySearch = EntrySearch()
 
 
 class Bundle(Element, frozen=True):
@@ -179,6 +213,11 @@ class Bundle(Element, frozen=True):
     total: int = 0
     link: tuple[Link, ...] = ()
     entry: tuple[Entry, ...] = ()
+
+    @property
+    def matches(self) -> int:
+        """The entries that count towards `total`."""
+        return sum(entry.search.mode == "match" for entry in self.entry)
 
     def linked(self, relation: str) -> str:
         return next((link.url for link in self.link if link.relation == relation), "")
@@ -217,3 +256,11 @@ def moment(text: str) -> float:
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
     except ValueError:
         return UNDATED
+
+
+def last_moment(text: str) -> float:
+    """Like `moment`, but a bare year or month is its last day."""
+    if (first := moment(text)) == UNDATED or len(text) > len("2000-01"):
+        return first
+    year, month = int(text[:4]), int(text[5:] or 12)
+    return datetime(year, month, calendar.monthrange(year, month)[1], tzinfo=UTC).timestamp()

@@ -43,9 +43,13 @@ _BY_WORD = {unit.lower(): unit for unit in _UNITS} | {
 }
 
 
+def is_in_packs(unit: str) -> bool:
+    return "pack" in unit.lower()
+
+
 def plain(code: str) -> str:
     """Spell a UCUM code one way: `{beats}/min` is `/min`, and a count has no unit."""
-    if "{pack" in code:  # Packs a day are not cigarettes a day, whatever UCUM says of braces.
+    if is_in_packs(code):  # Packs a day are not cigarettes a day, whatever UCUM says of braces.
         return code
     code = _ANNOTATION.sub("", code)
     return code[1:] if code == "1" or code.startswith("1/") else _LITRES.get(code, code)

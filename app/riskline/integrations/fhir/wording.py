@@ -56,12 +56,14 @@ def account_of(assessment: Assessment) -> Account:
     given = {name for name, reading in readings.items() if reading.value is not None}
     cautions = [NOT_VALIDATED] if assessment.served.starter else []
     if absent := [name for name in assessment.served.model.schema.names if name not in given]:
-        cautions.append(f"Not in the chart, so estimated from the rest: {', '.join(absent)}.")
-    cautions += [
-        f"For {name}, {one.remark}."
-        for name, one in readings.items()
-        if one.remark and name in given
-    ]
+        cautions.append(
+            f"Not read from the chart, so estimated from the rest: {', '.join(absent)}."
+        )
+    remarked = dict[str, list[str]]()
+    for name, reading in readings.items():
+        if reading.remark and name in given:
+            remarked.setdefault(reading.remark, []).append(name)
+    cautions += [f"For {', '.join(names)}: {remark}." for remark, names in remarked.items()]
     cautions += [
         f"Note that {note.detail}." for note in answer.warnings or () if note.field in given
     ]

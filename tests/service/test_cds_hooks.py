@@ -168,10 +168,12 @@ def test_a_query_that_was_not_answered_is_not_a_no(server, cardio):
         asthma,
         bundle(FAILED),
         bundle(asthma, total=2),
+        bundle(total=2, entry=[{"resource": asthma}, {"search": {"mode": "outcome"}}]),
         bundle(asthma, link=[{"relation": "next", "url": "Condition?page=2"}]),
         bundle(asthma | {"subject": {"reference": "Patient/p2"}}),
     ):
         assert "conditions" in refusal(server, cardio, with_prefetch(call, conditions=unanswered))
+    assert "patient" in refusal(server, cardio, with_prefetch(call, patient=asthma))
     without_optional = with_prefetch(call, observations_61577_3=...)
     assert inputs(server, cardio, without_optional) == pytest.approx(CARDIO_RECORD)
 
@@ -374,6 +376,8 @@ def test_missing_prefetch_is_fetched_with_paging_from_a_listed_server_only(repli
     assert "RISKLINE_FHIR_SERVERS" in refusal(
         server, "cardio", bare | {"fhirServer": unlisted.base}
     )
+    for grant in (None, {"access_token": "t0", "patient": "p2"}):
+        assert "fhirAuthorization" in refusal(server, "cardio", bare | {"fhirAuthorization": grant})
     for link in (f"{unlisted.base}/Condition?patient=p1", f"{listed.base}/../keys"):
         leading_out = first_page | {"link": [{"relation": "next", "url": link}]}
         assert "outside" in refusal(server, "cardio", with_prefetch(call, conditions=leading_out))

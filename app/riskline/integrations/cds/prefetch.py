@@ -37,6 +37,7 @@ _MOST_PAGES = 100
 
 class Authorization(msgspec.Struct):
     access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
+    patient: str | None = None
 
 
 class HookContext(Element, frozen=True):
@@ -64,13 +65,17 @@ class Gathering:
         self._is_allowed = any(
             self._server == one.rstrip("/") for one in context.settings.fhir_servers
         )
-        self._token = call.fhir_authorization.access_token if call.fhir_authorization else None
+        self._grant = call.fhir_authorization
         self._bytes_left = context.settings.max_request_bytes
         self._deadline = time.monotonic() + SECONDS_ALLOWED
 
     async def open_chart(self) -> Chart:
         try:
-            contents = await self._prefetched(PATIENT) or await self._query(PATIENT_TEMPLATE)
+            contents = await self._prefetched(PATIENT)
+            if contents is None or not (contents.patients or self._prefetch[PATIENT] == NULL):
+                contents = await self._query(PATIENT_TEMPLATE)
+                if not contents.patients:
+                    raise UnansweredError("the answer is not a Patient")
         except UnansweredError as error:
             raise cannot_obtain({PATIENT: str(error)}) from error
         url, patient = next(iter(contents.patients), ("", Patient()))
@@ -102,14 +107,15 @@ class Gathering:
             page = await self._query(query.template)
             if not page.bundles:
                 raise UnansweredError("the answer is not a Bundle")
-        entries, times = 0, list[float]()
+        matches, total, times = 0, 0, list[float]()
         for _ in range(_MOST_PAGES):
             if chart.is_someone_elses(page):
                 raise UnansweredError("the results are another patient's")
             await by_size(page.size, partial(chart.add, page))
-            entries += sum(len(bundle.entry) for bundle in page.bundles)
-            link = next((bundle.linked("next") for bundle in page.bundles), "")
-            if not link and all(bundle.total <= entries for bundle in page.bundles):
+            matches += sum(bundle.matches for bundle in page.bundles)
+            total = max(total, *(bundle.total for bundle in page.bundles), 0)  # Often on one page.
+            link = next(filter(None, (bundle.linked("next") for bundle in page.bundles)), "")
+            if not link and total <= matches:
                 chart.conditions_known |= query.key == CONDITIONS
                 return
             times += [one.time for _, one in page.resources if isinstance(one, Observation)]
@@ -135,11 +141,15 @@ class Gathering:
     async def _fetch(self, url: str) -> Contents:
         if not self._is_allowed:
             raise UnansweredError("the call names no fhirServer in RISKLINE_FHIR_SERVERS")
+        if self._grant is None:
+            raise UnansweredError("the call has no fhirAuthorization")
+        if self._grant.patient not in (None, self._id):  # Its searches may come back empty.
+            raise UnansweredError("the fhirAuthorization is for another patient")
         if not is_within(url, self._server):
             raise UnansweredError("the next page lies outside the fhirServer")
         if self._bytes_left < 0 or time.monotonic() > self._deadline:
             raise UnansweredError("the chart is too large, or the server too slow")
-        body = await self._fetcher.get(url.replace("|", "%7C"), FHIR_JSON, self._token)
+        body = await self._fetcher.get(url.replace("|", "%7C"), FHIR_JSON, self._grant.access_token)
         self._bytes_left -= len(body)
         try:
             contents = await by_size(len(body), partial(Contents.of, body))

@@ -119,7 +119,7 @@ BODIES = {"/v1/models/{name}/predict": RECORD}
 @pytest.fixture(scope="module")
 def operations(server):
     """The routes, with those that delete last and the deepest of those first."""
-    paths = server.client().get("/openapi.json").json()["paths"]
+    paths = server.call("GET", "/openapi.json")["paths"]
     found = {
         (method.upper(), re.sub(r"^/v1/models/[^/]+/predict$", "/v1/models/{name}/predict", path))
         for path, methods in paths.items()

@@ -175,7 +175,7 @@ def test_the_docs_need_no_internet_and_show_a_working_example(server, model):
     assert "https://" not in page
     assert anonymous.get("/static-offline-docs/swagger-ui-bundle.js").status_code == 200
     path = f"/v1/models/{model}/predict"
-    body = anonymous.get("/openapi.json").json()["paths"][path]["post"]["requestBody"]
+    body = server.call("GET", "/openapi.json")["paths"][path]["post"]["requestBody"]
     media = body["content"]["application/json"]
     fields = media["schema"]["properties"]["records"]["items"]["properties"]
     assert set(fields["plan"]["enum"]) == {"basic", "plus", "family"}
@@ -183,10 +183,12 @@ def test_the_docs_need_no_internet_and_show_a_working_example(server, model):
 
 
 def test_the_docs_show_a_stranger_the_starters_alone(server, model):
-    def shown(key=None, **headers):
-        paths = server.client(key).get("/openapi.json", headers=headers).json()["paths"]
+    def shown(client):
+        paths = client.get("/openapi.json").json()["paths"]
         return {name for name in ("churn", model) if f"/v1/models/{name}/predict" in paths}
 
-    assert shown(Via="1.1 proxy") == shown(Host="risk.example") == {"churn"}
-    assert shown(server.key, Via="1.1 proxy") == {"churn", model}
-    assert shown(server.new_key("scorer", models=[model])) == {model}
+    browser = server.client()
+    assert shown(browser) == {"churn"}
+    assert shown(server.client(server.new_key("scorer", models=[model]))) == {model}
+    browser.post("/console/sign-in", data={"key": server.key})
+    assert shown(browser) == {"churn", model}

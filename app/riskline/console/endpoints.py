@@ -45,7 +45,7 @@ async def sign_in(visit: Stranger, form: Form, next: str = "") -> Response:
     is_secure = request.scope["scheme"] == "https"
     # Lax, so that a link in an email opens its page. No GET changes anything.
     response.set_cookie(
-        COOKIE, token, path=visit.base, secure=is_secure, httponly=True, samesite="lax"
+        COOKIE, token, path=visit.root or "/", secure=is_secure, httponly=True, samesite="lax"
     )
     return response
 
@@ -54,7 +54,7 @@ async def sign_in(visit: Stranger, form: Form, next: str = "") -> Response:
 def sign_out(visit: AnyKey) -> Response:
     sessions.close_session(visit.context, visit.caller, visit.token)
     response = visit.go_to("/sign-in", done="signed-out")
-    response.delete_cookie(COOKIE, path=visit.base)
+    response.delete_cookie(COOKIE, path=visit.root or "/")
     return response
 
 

@@ -1,0 +1,1 @@
+"""The OpenAPI document, which differs by caller."""

@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import re
 import signal
 import tempfile
 import threading
@@ -10,34 +9,30 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from multiprocessing.process import BaseProcess
-from time import perf_counter
 from urllib.parse import urlsplit
 
 import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from riskline.chores import Chore
 from riskline.context import Context
 from riskline.errors import BusyError
 from riskline.features import import_features
-from riskline.integrations.v2.inference import Inferring
 from riskline.jobs.hooks import clear_scratch
 from riskline.logs import configure_logs
 from riskline.metrics.counts import Counts
 from riskline.predictions.inbox import InboxWriter
 from riskline.registry.champions import Champions
-from riskline.request_ids import HEADER, answer_problem, bind_request_id
-from riskline.scoring.route import PredictRoute
+from riskline.request_ids import HEADER, bind_request_id
 from riskline.settings import Settings
+from riskline.shortcut import ScoringShortcut
+from riskline.traffic import Traffic
 from riskline.web.problems import classify, problem_response
+from riskline.web.protocol import SHORTCUT
 
-_PREDICT_PATH = re.compile(r"/v1/models/([^/]+)/predict/?")
-_PREDICT_ROUTE = "/v1/models/{name}/predict"
-_INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
-_INFER_ROUTE = "/v2/models/{name}/infer"
 _NO_ROUTE = "none"
 _NEVER_REFUSED = ("/health/", "/metrics")
 _REFRESH_SECONDS = 0.2
@@ -49,45 +44,21 @@ log = structlog.get_logger()
 
 
 class Application:
-    """FastAPI, with the predict and infer routes answered before its routing."""
+    """FastAPI, with request ids, counts and the limit on requests in flight."""
 
     def __init__(self, context: Context) -> None:
         self._api = _create_api(context)
-        self._predict = PredictRoute(context)
-        self._infer = context.service(Inferring).answer
-        self._count = context.service(Counts).add_request
+        self._traffic = context.service(Traffic)
         self._public = urlsplit(context.settings.public_url or "")
         self._prefix = self._public.path.rstrip("/")
-        self._in_flight, self._max_in_flight = 0, context.settings.max_requests_in_flight
+        self._shortcut = ScoringShortcut(context, self._prefix)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
+            scope["state"][SHORTCUT] = self._shortcut
             return await self._api(scope, receive, send)
-        started, method, route = perf_counter(), scope["method"], _NO_ROUTE
         path = self._take_public_address(scope) if self._public.scheme else scope["path"]
-        self._in_flight += 1
-        try:
-            if self._in_flight > self._max_in_flight and not path.startswith(_NEVER_REFUSED):
-                limit = f"The server is at its limit of {self._max_in_flight:,} requests in flight."
-                status = await answer_problem(BusyError(limit), scope, receive, send)
-            elif method == "POST" and (match := _PREDICT_PATH.fullmatch(path)):
-                route, status = _PREDICT_ROUTE, await self._predict(match[1], scope, receive, send)
-            elif method == "POST" and (match := _INFER_PATH.fullmatch(path)):
-                response = await self._infer(Request(scope, receive), *match.groups())
-                await response(scope, receive, send)
-                route, status = _INFER_ROUTE, response.status_code
-            else:
-                status = await self._route(scope, receive, send)
-                route = getattr(scope.get("route"), "path", _NO_ROUTE)
-        finally:
-            self._in_flight -= 1
-        self._count(method, route, status, perf_counter() - started)
-        if status >= 400:  # By route, since paths and queries hold record ids.
-            log.info("request_refused", method=method, route=route, status=status)
-        return None
-
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> int:
-        status, header = 0, (HEADER, bind_request_id(scope))
+        status, header = 0, (HEADER, bind_request_id(scope["headers"]))
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -96,13 +67,25 @@ class Application:
                 message["headers"] = [*message.get("headers", ()), header]
             await send(message)
 
+        entered = self._traffic.enter()
         try:
-            await self._api(scope, receive, send_with_id)
+            await self._choose(path)(scope, receive, send_with_id)
         except Exception:
             if status != 500:  # An answer broke off, and only a closed connection can say so.
                 raise
             log.exception("request_failed")
-        return status
+        finally:
+            route = getattr(scope.get("route"), "path", _NO_ROUTE)
+            self._traffic.leave(entered, scope["method"], route, status)
+        return None
+
+    def _choose(self, path: str) -> ASGIApp:
+        try:
+            if not path.startswith(_NEVER_REFUSED):
+                self._traffic.require_room()
+        except BusyError as error:
+            return problem_response(classify(error))
+        return self._api
 
     def _take_public_address(self, scope: Scope) -> str:
         """Return the path without the prefix, whether or not a proxy has removed it."""
@@ -146,7 +129,7 @@ def _create_api(context: Context) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.context = context
-    # The scoring feature serves the document, which differs by caller.
+    # The reference feature serves the document, which differs by caller.
     api.router.routes[:] = [r for r in api.routes if getattr(r, "path", "") != api.openapi_url]
     for module in import_features("endpoints"):
         api.include_router(module.router)
@@ -154,8 +137,6 @@ def _create_api(context: Context) -> FastAPI:
 
 
 async def _answer_unrouted(request: Request, error: HTTPException) -> Response:
-    if _PREDICT_PATH.search(request.url.path):
-        error = HTTPException(405, "Send records with POST.", {"Allow": "POST"})
     response = problem_response(classify(error))
     response.headers.update(error.headers or {})
     return response

@@ -1,13 +1,10 @@
 """One way to talk to SQLite and to Postgres."""
 
 import secrets
-import sqlite3
-import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -31,11 +28,11 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
+from riskline.sqlite import LOCK_WAIT_SECONDS, Checkpoints, begin, configure
+
 OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
 """What a database raises when it is down, full or overloaded."""
 
-_CHECKPOINT_SECONDS = 0.25
-_LOCK_WAIT_SECONDS = 20
 # A server that vanishes without closing its connections is noticed in seconds, not hours.
 _POSTGRES_OPTIONS = {
     "connect_timeout": 5,
@@ -108,13 +105,16 @@ def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
 
 def insert_many(session: Session, entity: type[Base], rows: Iterable[tuple[Any, ...]]) -> None:
     """Insert rows of all columns, in their order, at the driver's own speed."""
-    table, connection = entity.__table__, session.connection()
-    quote = connection.dialect.identifier_preparer.quote
-    marks = ", ".join(["?" if _is_sqlite(session) else "%s"] * len(table.columns))
-    names = ", ".join(quote(column.name) for column in table.columns)
+    connection = session.connection()
     if values := list(rows):
-        statement = f"INSERT INTO {entity.__tablename__} ({names}) VALUES ({marks})"
-        connection.exec_driver_sql(statement, values)
+        connection.exec_driver_sql(insert_statement(connection.dialect, entity.__table__), values)
+
+
+def insert_statement(dialect: Dialect, table: Any) -> str:
+    """Write an INSERT of all columns, in their order, for the driver."""
+    marks = ", ".join(["?" if dialect.name == "sqlite" else "%s"] * len(table.columns))
+    names = ", ".join(dialect.identifier_preparer.quote(column.name) for column in table.columns)
+    return f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
 
 
 def lock(session: Session, name: str) -> None:
@@ -135,7 +135,7 @@ class Database:
             url = url.set(drivername="postgresql+psycopg")
         self.engine = create_engine(
             url,
-            connect_args={"timeout": _LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRES_OPTIONS,
+            connect_args={"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRES_OPTIONS,
             hide_parameters=True,  # Errors reach the log, and parameters hold record values.
             pool_pre_ping=not self.is_sqlite,
             max_overflow=20,
@@ -143,15 +143,15 @@ class Database:
             json_deserializer=msgspec.json.decode,
         )
         if self.is_sqlite:
-            event.listen(self.engine, "connect", _configure_sqlite)
-            event.listen(self.engine, "begin", _begin_sqlite)
+            event.listen(self.engine, "connect", configure)
+            event.listen(self.engine, "begin", begin)
+            self._checkpoints = Checkpoints(Path(url.database or ""))
         writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
         if not self.is_sqlite:
             event.listen(writer, "begin", _begin_postgres_write)
         reader = self.engine.execution_options(sqlite_begin="BEGIN")
         self._writes = sessionmaker(writer, expire_on_commit=False)
         self._reads = sessionmaker(reader, expire_on_commit=False)
-        self._checkpointed = time.monotonic()
 
     def read(self) -> Session:
         return self._reads()
@@ -164,52 +164,11 @@ class Database:
         self.checkpoint()
 
     def checkpoint(self) -> None:
-        """Call this after a commit. Now and then it moves SQLite's WAL into the database file.
-
-        Before 3.51.3, SQLite's own checkpoints can race another connection's write and lose
-        commits (the WAL-reset bug). These run under the write lock, so no write can race them.
-        """
-        if not self.is_sqlite or time.monotonic() - self._checkpointed < _CHECKPOINT_SECONDS:
-            return
-        file = Path(self.engine.url.database or "")
-        # If another process has just done it, a worker at low priority need not hold the lock.
-        with suppress(OSError):
-            if 0 < time.time() - file.stat().st_mtime < _CHECKPOINT_SECONDS:
-                return
-        connect = partial(sqlite3.connect, file, timeout=0)
-        # Where another writer has the lock, or the disk is full, a later commit tries again.
-        with suppress(sqlite3.Error), closing(connect()) as holder, closing(connect()) as mover:
-            holder.execute("BEGIN IMMEDIATE")
-            mover.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            self._checkpointed = time.monotonic()
-
-
-def _configure_sqlite(connection: Any, _record: Any) -> None:
-    connection.isolation_level = None  # The driver would begin late, and never for a read.
-    for pragma in (
-        "synchronous=FULL",
-        "foreign_keys=ON",
-        "secure_delete=ON",
-        "wal_autocheckpoint=0",
-    ):
-        connection.execute(f"PRAGMA {pragma}")
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-    while True:  # Of processes that switch a new file to WAL at once, all but one fail unwaiting.
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+        """Call this after a commit."""
+        if self.is_sqlite:
+            self._checkpoints.run_if_due()
 
 
 def _begin_postgres_write(connection: Connection) -> None:
     # A frozen process must not keep its locks from all the others for ever.
     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
-
-
-def _begin_sqlite(connection: Connection) -> None:
-    # A transaction that reads and then writes fails at once if another wrote in between.
-    if statement := connection.get_execution_options().get("sqlite_begin"):
-        connection.exec_driver_sql(statement)

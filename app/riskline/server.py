@@ -19,7 +19,7 @@ from riskline.processes import start_child
 from riskline.registry.versions import get_champion
 from riskline.starters.install import install_starters
 from riskline.startup import ADMIN_KEY_FILE, ensure_admin_key, open_context
-from riskline.web.protocol import Protocol
+from riskline.web.protocol import ShortcutProtocol
 
 _DRAIN_SECONDS = 20
 _KEEP_ALIVE_SECONDS = 75  # A proxy, which usually waits 60, must be the one to close.
@@ -63,7 +63,7 @@ def serve(
             server_header=False,
             log_config=None,
             log_level="warning",
-            http=Protocol,
+            http=ShortcutProtocol,
             ws="none",
             proxy_headers=bool(proxies),
             forwarded_allow_ips=proxies,

@@ -135,9 +135,16 @@ def test_fp32_keeps_a_level_and_refuses_a_rounded_id(server, nvidia):
     for binary in (True, False):
         result = nvidia.infer(name, triton_inputs(records, np.float32, binary), **keyed(server))
         assert result.as_numpy("probability").tolist() == expected
-    long_id = triton_inputs([records[0] | {"customer": 123456789.0}], np.float32)
-    with pytest.raises(InferenceServerException, match="more digits than FP32 keeps"):
-        nvidia.infer(name, long_id, **keyed(server))
+    for id, floats in ((123456789.0, np.float32), (2.0**53 + 2, np.float64)):
+        long_id = triton_inputs([records[0] | {"customer": id}], floats)
+        with pytest.raises(InferenceServerException, match=r"more digits than FP\d\d keeps"):
+            nvidia.infer(name, long_id, **keyed(server))
+
+
+def test_a_parameter_counts_in_any_spelling(server, model):
+    inputs = tensors({name: value for name, value in RECORD.items() if name != "spend"})
+    infer(server, model, inputs, 400, parameters={"priority": 1})
+    infer(server, model, inputs, parameters={"allowMissing": True, "priority": 1})
 
 
 @pytest.mark.parametrize("kind", ["uint8", "uint64", "int16", "int32", "float16"])

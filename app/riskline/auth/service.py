@@ -167,11 +167,13 @@ class Keyring:
     async def authenticate(self, secret: bytes, client: tuple[str, int] | None = None) -> Caller:
         """Count a request against its key's rate, or a failure against the client's address."""
         caller = self.recognise(secret) or await self._look_again(secret, client)
-        if (rate := caller.requests_per_minute) and (
-            wait := self._requests.spend(caller.name, rate)
-        ):
-            raise BusyError(f"The key is at its limit of {rate:,} requests a minute.", wait)
+        self.count_request(caller)
         return caller
+
+    def count_request(self, caller: Caller) -> None:
+        rate = caller.requests_per_minute
+        if rate and (wait := self._requests.spend(caller.name, rate)):
+            raise BusyError(f"The key is at its limit of {rate:,} requests a minute.", wait)
 
     async def _look_again(self, secret: bytes, client: tuple[str, int] | None) -> Caller:
         """The key may be a moment old. Failures never stop this, or they could lock it out."""

@@ -10,12 +10,12 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from starlette.datastructures import ImmutableMultiDict
 
-from riskline.auth.rates import Rates
 from riskline.auth.roles import Caller, Permission
+from riskline.auth.service import Keyring
 from riskline.console.rendering import render
 from riskline.console.sessions import find_caller, form_token
 from riskline.context import Context
-from riskline.errors import BusyError, ForbiddenError, UnauthenticatedError
+from riskline.errors import ForbiddenError, UnauthenticatedError
 from riskline.web.bodies import limit_body
 from riskline.web.problems import Failure, classify
 from riskline.web.routing import Handler, context_of
@@ -131,10 +131,6 @@ def _answer_failure(visit: Visit, failure: Failure) -> Response:
     return response
 
 
-def _rates(_: Context) -> Rates:
-    return Rates()
-
-
 def _allowed_to(permission: Permission) -> Any:
     def admit(request: Request) -> Visit:
         visit = Visit(request)
@@ -145,9 +141,7 @@ def _allowed_to(permission: Permission) -> Any:
         is_genuine = hmac.compare_digest(sent, form_token(visit.token).encode())
         if request.method == "POST" and not is_genuine:
             raise ForbiddenError("The form is out of date, or JavaScript is off. Reload the page.")
-        rate = caller.requests_per_minute
-        if rate and (wait := visit.context.service(_rates).spend(caller.name, rate)):
-            raise BusyError(f"The key is at its limit of {rate:,} requests a minute.", wait)
+        visit.context.service(Keyring).count_request(caller)
         caller.require(permission, request.path_params.get("name"))
         return visit
 

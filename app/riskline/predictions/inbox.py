@@ -9,35 +9,35 @@ from collections import deque
 
 import structlog
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
 from riskline.context import Context
+from riskline.database import insert_statement
 from riskline.errors import UnavailableError
 from riskline.predictions.entries import Entry, join_packed
 from riskline.predictions.tables import inbox
+from riskline.sqlite import retry_while_locked
 
 _MAX_COMMIT_BYTES = 1 << 20
 _TRUSTED_IDLE_SECONDS = 0.5
-_INSERT = inbox.insert()
 
 _Waiting = tuple[str, bytes, "asyncio.Future[None]"]
 
 log = structlog.get_logger()
 
 
+def _row(ids: tuple[str, ...], packed: tuple[bytes, ...]) -> tuple[str, str, bytes]:
+    return max(ids), min(ids), join_packed(packed)
+
+
 def _connect(context: Context) -> Connection:
     return context.inbox.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-
-
-def _commit(connection: Connection, ids: tuple[str, ...], packed: tuple[bytes, ...]) -> None:
-    connection.execute(
-        _INSERT, {"newest": max(ids), "oldest": min(ids), "entries": join_packed(packed)}
-    )
 
 
 def append_now(context: Context, entry: Entry) -> None:
     """Commit one entry from code that is not on the event loop."""
     with _connect(context) as connection:
-        _commit(connection, (entry.id,), (entry.pack(),))
+        connection.execute(inbox.insert().values(_row((entry.id,), (entry.pack(),))))
     context.inbox.checkpoint()
 
 
@@ -50,9 +50,10 @@ class InboxWriter:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._gathered: deque[_Waiting] = deque()
-        self._is_busy = False
+        self.is_busy = False
         self._groups: queue.SimpleQueue[list[_Waiting] | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
+        self._insert = insert_statement(context.inbox.engine.dialect, inbox)
         self._used = 0.0
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
@@ -62,8 +63,8 @@ class InboxWriter:
         loop = asyncio.get_running_loop()
         committed = loop.create_future()
         self._gathered.append((entry.id, entry.pack(), committed))
-        if not self._is_busy:
-            self._is_busy = True
+        if not self.is_busy:
+            self.is_busy = True
             loop.call_soon(self._hand_over)
         return committed
 
@@ -76,7 +77,7 @@ class InboxWriter:
         while self._gathered and size < _MAX_COMMIT_BYTES:
             group.append(self._gathered.popleft())
             size += len(group[-1][1])
-        self._is_busy = bool(group)
+        self.is_busy = bool(group)
         if group:
             self._groups.put(group)
 
@@ -95,17 +96,27 @@ class InboxWriter:
 
     def _try_commit(self, ids: tuple[str, ...], packed: tuple[bytes, ...]) -> bool:
         try:
-            if self._connection and time.monotonic() - self._used > _TRUSTED_IDLE_SECONDS:
-                self._connection.close()  # The pool checks it: the server may have restarted.
-                self._connection = None
-            self._connection = self._connection or _connect(self._context)
-            _commit(self._connection, ids, packed)
+            # Straight to the driver: the event loop stands still while this thread runs Python.
+            cursor = self._connected().connection.cursor()
+            retry_while_locked(cursor.execute, self._insert, _row(ids, packed))
             self._used = time.monotonic()
-        except Exception:
-            log.exception("log_unavailable")
+        except Exception as error:
+            driver = self._context.inbox.engine.dialect.loaded_dbapi
+            log.error("log_unavailable", exc_info=DBAPIError.instance("", (), error, driver.Error))
             self._disconnect()
             return False
         return True
+
+    def _connected(self) -> Connection:
+        is_sqlite, idle = self._context.inbox.is_sqlite, time.monotonic() - self._used
+        if self._connection and not is_sqlite and idle > _TRUSTED_IDLE_SECONDS:
+            self._connection.close()  # The pool checks it: the server may have restarted.
+            self._connection = None
+        if self._connection is None:
+            self._connection = _connect(self._context)
+            if is_sqlite:  # Its own waits grow so fast that a lock of 4 ms would cost 8.
+                self._connection.exec_driver_sql("PRAGMA busy_timeout=0")
+        return self._connection
 
     def _disconnect(self) -> None:
         if self._connection is not None:

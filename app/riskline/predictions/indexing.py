@@ -4,6 +4,7 @@ Under SQLite the two are separate files, so no transaction spans both. The trans
 indexes rows therefore notes their keys, and the next one deletes them before it reads on.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,6 +22,9 @@ _MOVED = "inbox_moved"
 _MAX_ROWS = 2_000
 _MAX_BYTES = 1 << 20
 
+_holding = threading.Lock()
+"""The holder needs a second connection, so those who wait for it must not drain the pool."""
+
 indexed: Hook[[Context, Session, Block]] = Hook()
 """Fired once for every logged record, in the transaction that indexes it."""
 
@@ -28,7 +32,7 @@ indexed: Hook[[Context, Session, Block]] = Hook()
 @contextmanager
 def hold_log(context: Context) -> Iterator[Session]:
     """Begin a write in which nothing moves between the stages, and nothing is in both."""
-    with context.database.write() as session:
+    with _holding, context.database.write() as session:
         lock(session, "log")
         if moved := read_state(session, _MOVED):
             with context.inbox.write() as inbox_session:

@@ -30,6 +30,8 @@ Records = Sequence[Record] | Sequence[CleanRecord]
 
 MAX_EXPLAINED_RECORDS = 1_000
 _RECORDS_SCORED_ON_THE_LOOP = 32
+_QUIET_TURNS = 6
+"""Of the event loop, each a few microseconds."""
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -83,6 +85,7 @@ class Scoring:
         self._max_records = context.settings.max_records
         self._max_explained = min(self._max_records, MAX_EXPLAINED_RECORDS)
         self._groups: dict[tuple[object, ...], _Group] = {}
+        self._was_busy = False
 
     async def find(self, caller: Caller, name: str, version: int | None = None) -> Served:
         caller.require(Permission.SCORE, name)
@@ -116,23 +119,35 @@ class Scoring:
     def _join_group(
         self, caller: Caller, served: Served, record: Any, options: Options, source: str
     ) -> _Group:
-        """Like requests of one turn of the loop are scored at once, for about the cost of one.
+        """Like requests that arrive together are scored at once, for about the cost of one.
 
         No record can change another's probability. If any is at fault, each request goes alone.
         """
         key = (id(served), caller.name, source, type(record), options.allow_missing, options.as_of)
-        if (group := self._groups.get(key)) is None:
+        group = self._groups.get(key)
+        if group is None or group.answers.cancelled():
+            records: list[Any] = []
 
             async def answer() -> list[Answer] | None:
+                await self._gather(records)
+                del self._groups[key]
                 try:
-                    scored = _score(caller, served, self._groups.pop(key).records, options, source)
+                    scored = _score(caller, served, records, options, source)
                 except Exception:
                     return None
                 return None if scored.refused else await self._commit(served, scored, source)
 
-            group = self._groups[key] = _Group([], asyncio.create_task(answer()))
+            group = self._groups[key] = _Group(records, asyncio.create_task(answer()))
         group.records.append(record)
         return group
+
+    async def _gather(self, records: list[Any]) -> None:
+        """Under load, wait until records stop coming: a group and its commit cost five requests."""
+        quiet_turns = 0 if self._was_busy or self._log.is_busy else _QUIET_TURNS
+        while quiet_turns < _QUIET_TURNS and (count := len(records)) < _RECORDS_SCORED_ON_THE_LOOP:
+            await asyncio.sleep(0)
+            quiet_turns = quiet_turns + 1 if len(records) == count else 0
+        self._was_busy = len(records) > 1
 
     async def _commit(self, served: Served, scored: _Scored, source: str) -> list[Answer]:
         await self._log.append(scored.entry)

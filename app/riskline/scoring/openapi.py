@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from riskline.registry.champions import Served
-from riskline.scoring.route import Reply, RequestOptions
+from riskline.scoring.native import Predictions, RequestOptions
 from riskline.web.problems import MEDIA_TYPE
 from riskline.web.routing import MODEL_NAME_PATTERN
 from riskline_models.schema import Field, Schema
@@ -42,7 +42,9 @@ def record_schema(schema: Schema) -> dict[str, Any]:
 
 
 def with_predict_routes(document: dict[str, Any], champions: Iterable[Served]) -> dict[str, Any]:
-    _, schemas = msgspec.json.schema_components([Reply, RequestOptions], ref_template=_REFERENCE)
+    _, schemas = msgspec.json.schema_components(
+        [Predictions, RequestOptions], ref_template=_REFERENCE
+    )
     options = schemas.pop("RequestOptions")["properties"]
 
     def operation(summary: str, record: dict[str, Any], **media: Any) -> dict[str, Any]:
@@ -62,7 +64,9 @@ def with_predict_routes(document: dict[str, Any], champions: Iterable[Served]) -
                 "content": {"application/json": {"schema": body, **media}},
             },
             "responses": {
-                "200": _response("Predictions, in the records' order", "application/json", "Reply"),
+                "200": _response(
+                    "Predictions, in the records' order", "application/json", "Predictions"
+                ),
                 "4XX": _response("A problem", MEDIA_TYPE, "Problem"),
             },
         }

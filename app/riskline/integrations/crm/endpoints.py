@@ -1,3 +1,4 @@
+from datetime import date
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
@@ -38,13 +39,14 @@ async def score_flat_record(
     context: AppContext,
     explain: Annotated[bool, Query(description=EXPLAIN)] = True,
     allow_missing: Annotated[bool, Query(description=ALLOW_MISSING)] = False,
+    as_of: Annotated[date | None, Query(description="The day that dates are measured from")] = None,
 ) -> Score:
     """Score one record, and answer without nesting."""
     if isinstance(record.get("records"), list):
         raise InvalidError(f"Send one bare record; lists go to /v1/models/{name}/predict.")
     scoring = context.service(Scoring)
     served = await scoring.find(caller, name)
-    options = Options(explain, allow_missing or record.get("allow_missing") is True)
+    options = Options(explain, allow_missing or record.get("allow_missing") is True, as_of=as_of)
     [answer] = await scoring.predict(caller, served, [record], options, "crm")
     return Score.of(served, answer)
 

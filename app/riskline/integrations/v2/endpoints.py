@@ -6,7 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from riskline.auth.access import AnyKey
+from riskline.auth.access import AnyKey, Scorer
 from riskline.context import Context
 from riskline.errors import NotFoundError
 from riskline.health.endpoints import check_ready
@@ -14,11 +14,11 @@ from riskline.integrations.v2.inference import Inferring, error_response, versio
 from riskline.integrations.v2.messages import OUTPUTS, USUAL_OUTPUTS
 from riskline.registry.champions import Champions, Served
 from riskline.registry.tables import Version
+from riskline.scoring.calls import read_call
 from riskline.web.problems import Failure
-from riskline.web.routing import AppContext, Handler, ModelName, Route, context_of
+from riskline.web.routing import AppContext, ModelName, Route, context_of
 
 _INFER_DOCUMENT = {
-    "security": [{"key": []}],
     "requestBody": {
         "required": True,
         "content": {"application/json": {"schema": {"type": "object", "required": ["inputs"]}}},
@@ -49,11 +49,6 @@ class _V2Route(Route):
         return error_response(failure)
 
 
-class _BareRoute(Route):
-    def get_route_handler(self) -> Handler:
-        return infer
-
-
 router = APIRouter(
     prefix="/v2",
     tags=["v2"],
@@ -62,27 +57,16 @@ router = APIRouter(
 )
 
 
-async def infer(request: Request) -> Response:
+@router.post("/models/{name}/infer", openapi_extra=_INFER_DOCUMENT)
+async def infer_by_name(name: str, request: Request, caller: Scorer) -> Response:
     """Score one input tensor for each field, in JSON or in binary."""
-    return await context_of(request).service(Inferring).answer(request, **request.path_params)
+    return await context_of(request).service(Inferring).answer(*await read_call(request, caller))
 
 
-for _path, _names in (
-    ("/models/{name}/infer", ["name"]),
-    ("/models/{name}/versions/{version}/infer", ["name", "version"]),
-):
-    _parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        for name in _names
-    ]
-    router.add_api_route(
-        _path,
-        infer,
-        methods=["POST"],
-        name=f"infer_by_{_names[-1]}",
-        route_class_override=_BareRoute,
-        openapi_extra=_INFER_DOCUMENT | {"parameters": _parameters},
-    )
+@router.post("/models/{name}/versions/{version}/infer", openapi_extra=_INFER_DOCUMENT)
+async def infer_by_version(name: str, version: str, request: Request, caller: Scorer) -> Response:
+    """Score with the version that is named."""
+    return await infer_by_name(name, request, caller)
 
 
 @router.get("")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from riskline.scoring.core import Answer, Options
 from riskline.web.bodies import parse_json
 from riskline_models.encoding import Record
 from riskline_models.errors import LimitError
+from riskline_models.spelling import name_key
 
 MAX_VALUES = 4_000_000
 
@@ -26,6 +27,7 @@ OUTPUTS: dict[str, tuple[str, Callable[[Answer], Any]]] = {
     "reasons": ("BYTES", lambda answer: SEPARATOR.join(reason_texts(answer))),
 }
 
+_Shape = TypeVar("_Shape")
 _encode = msgspec.json.Encoder().encode
 _TEXT = {"content_type": "str"}
 
@@ -49,13 +51,14 @@ class _Parameters(msgspec.Struct, frozen=True, gc=False):
 class _Request(msgspec.Struct, gc=False):
     inputs: Annotated[list[Input], msgspec.Meta(min_length=1)]
     id: str | None = None
-    parameters: _Parameters | None = None
+    parameters: dict[str, Any] | None = None
     outputs: Annotated[list[_Output], msgspec.Meta(max_length=len(OUTPUTS))] | None = None
 
 
 USUAL_OUTPUTS = [_Output("probability"), _Output("label"), _Output("band")]
 """The others come only when they are asked for."""
-_NO_PARAMETERS = _Parameters()
+_PARAMETERS = frozenset(_Parameters.__struct_fields__)
+_PARAMETER_NAMES = {name_key(name): name for name in _PARAMETERS}
 _decode = msgspec.json.Decoder(_Request).decode
 
 
@@ -63,9 +66,20 @@ def _parse(text: bytes) -> _Request:
     try:
         return _decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        lenient = parse_json(text)  # tritonclient writes a gap as NaN, which is not JSON.
+        # tritonclient writes a gap as NaN, which is not JSON.
+        return _convert(parse_json(text), _Request)
+
+
+def _read_parameters(given: dict[str, Any]) -> _Parameters:
+    """Unknown ones must be passed over, so `asOf` would otherwise mean today."""
+    if not given.keys() <= _PARAMETERS:
+        given = {_PARAMETER_NAMES.get(name_key(name), name): value for name, value in given.items()}
+    return _convert(given, _Parameters)
+
+
+def _convert(value: Any, shape: type[_Shape]) -> _Shape:
     try:
-        return msgspec.convert(lenient, _Request)
+        return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise MalformedError(f"This is no inference request: {error}.") from error
 
@@ -76,7 +90,7 @@ class Inference:
     def __init__(self, served: Served, body: bytes, json_size: int, max_records: int) -> None:
         request = _parse(body[:json_size])
         self._served, self._id = served, request.id
-        self._parameters = parameters = request.parameters or _NO_PARAMETERS
+        self._parameters = parameters = _read_parameters(request.parameters or {})
         self._outputs = request.outputs or USUAL_OUTPUTS
         wanted = [output.name for output in request.outputs or ()]
         if not OUTPUTS.keys() >= set(wanted):
@@ -122,22 +136,21 @@ class Inference:
             )
         columns = read_columns(inputs, rows, binary)
         for tensor in inputs:
-            if tensor.datatype in EXACT_UP_TO:
-                self._require_exact_codes(tensor, columns[tensor.name])
+            if limit := EXACT_UP_TO.get(tensor.datatype):
+                for cell in columns[tensor.name]:
+                    if type(cell) is float and abs(cell) >= limit:
+                        self._require_amount(tensor)
+                        break
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-    def _require_exact_codes(self, tensor: Input, column: list[Any]) -> None:
+    def _require_amount(self, tensor: Input) -> None:
         """A rounded amount is much the same amount, but 20250115 in FP32 is another day."""
-        limit = EXACT_UP_TO[tensor.datatype]
-        if any(type(cell) is float and abs(cell) >= limit for cell in column):
-            amounts = {
-                spec.name for spec in self._served.model.schema.fields if spec.type == "number"
-            }
-            if self._served.encoder.match((tensor.name,))[0].keys() - amounts:
-                raise InvalidError(
-                    f'Input "{tensor.name}" holds identifiers, codes or dates with more digits '
-                    f"than {tensor.datatype} keeps; send it as BYTES or INT64."
-                )
+        amounts = {spec.name for spec in self._served.model.schema.fields if spec.type == "number"}
+        if self._served.encoder.match((tensor.name,))[0].keys() - amounts:
+            raise InvalidError(
+                f'Input "{tensor.name}" holds identifiers, codes or dates with more digits '
+                f"than {tensor.datatype} keeps; send it as BYTES or INT64."
+            )
 
     def _remarks(self, answers: list[Answer]) -> dict[str, Any]:
         """Warnings are here too, so that a client which asks for none still gets them."""

@@ -16,9 +16,10 @@ _LAYOUTS = {
     **{f"FP{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
 }
 DATATYPES = (*_LAYOUTS, "BYTES")
-EXACT_UP_TO = {"FP16": 2**11, "FP32": 2**24}
-"""The narrow floats, and the size from which they skip whole numbers."""
+EXACT_UP_TO = {"FP16": 2**11, "FP32": 2**24, "FP64": 2**53}
+"""The size from which each float skips whole numbers."""
 
+_NARROW_FLOATS = frozenset({"FP16", "FP32"})
 _KNOWN = frozenset(DATATYPES)
 _LENGTH = struct.Struct("<I")
 _Cell = bool | int | float | str | None
@@ -55,7 +56,7 @@ def read_columns(inputs: list[Input], rows: int, binary: bytes) -> dict[str, lis
             data = [row[0] if type(row) is list and len(row) == 1 else row for row in data]
         if data is None or len(data) != rows:
             raise _fault(tensor, f"must have {rows:,} values in `data`, as its shape says")
-        if datatype in EXACT_UP_TO:
+        if datatype in _NARROW_FLOATS:
             data = _as_written(data, _LAYOUTS[datatype])
         elif parameters and parameters.content_type == "pd_json":
             data = _parse_cells(tensor, data)

@@ -1,0 +1,69 @@
+"""What SQLite needs in order to be durable, private and shared between processes."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+LOCK_WAIT_SECONDS = 20
+
+_CHECKPOINT_SECONDS = 1.0
+_POLL_SECONDS = 0.0003
+_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=0")
+
+
+def configure(connection: Any, _record: Any) -> None:
+    connection.isolation_level = None  # The driver would begin late, and never for a read.
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+    # Of processes that switch a new file to WAL at once, all but one fail unwaiting.
+    retry_while_locked(connection.execute, "PRAGMA journal_mode=WAL")
+
+
+def begin(connection: Connection) -> None:
+    # A transaction that reads and then writes fails at once if another wrote in between.
+    if statement := connection.get_execution_options().get("sqlite_begin"):
+        connection.exec_driver_sql(statement)
+
+
+def retry_while_locked(execute: Callable[..., object], *arguments: object) -> None:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            execute(*arguments)
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(_POLL_SECONDS)
+
+
+class Checkpoints:
+    """Moves the WAL into the database file.
+
+    Before 3.51.3, SQLite's own checkpoints can race another connection's write and lose commits
+    (the WAL-reset bug). These run under the write lock, so no write can race them.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._last = time.monotonic()
+
+    def run_if_due(self) -> None:
+        if time.monotonic() - self._last < _CHECKPOINT_SECONDS:
+            return
+        # If another process has just done it, a worker at low priority need not hold the lock.
+        with suppress(OSError):
+            if 0 < time.time() - self._file.stat().st_mtime < _CHECKPOINT_SECONDS:
+                return
+        connect = partial(sqlite3.connect, self._file, timeout=0)
+        # Where another writer has the lock, or the disk is full, a later commit tries again.
+        with suppress(sqlite3.Error), closing(connect()) as holder, closing(connect()) as mover:
+            holder.execute("BEGIN IMMEDIATE")
+            mover.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._last = time.monotonic()

@@ -17,6 +17,7 @@ from riskline.database import Base, insert_many
 from riskline.predictions.indexing import index_all
 from riskline.predictions.tables import Prediction, inbox
 from riskline.privacy.erasure import erase as erase_directly
+from riskline.privacy.files import columns_holding, remove_from_result
 from riskline.privacy.retention import apply_retention
 from riskline.settings import Settings
 from riskline.startup import open_context
@@ -141,6 +142,25 @@ def test_erasure_can_keep_to_one_model_and_takes_a_number_as_an_id(idle):
     erasure = erase(idle, {"customer": 42}, model=models[0])
     assert [logged(idle, model)["total"] for model in models] == [1, 2]
     assert [(one["id"], one["columns"]) for one in erasure["datasets"]] == [(by_id, ["customer"])]
+
+
+@pytest.mark.parametrize("written", ["7.0", "\0 7.0"])
+def test_an_id_written_as_a_decimal_is_the_whole_number(idle, written):
+    model = idle.add_model(bundle())
+    idle.predict(model, *(RECORD | {"customer": id} for id in (written, "17.0", "7.00")))
+    outcomes = {"outcomes": [{"id": 7, "outcome": True}]}
+    assert idle.call("POST", f"/v1/models/{model}/outcomes", json=outcomes)["accepted"] == 1
+    idle.predict(model, RECORD | {"customer": written})
+    assert [logged(idle, model, id=id)["total"] for id in (7, "7.0")] == [2, 2]
+    assert erase(idle, {"customer": 7}, model=model)["predictions"] == 2
+    assert logged(idle, model)["total"] == 2
+
+
+def test_an_id_written_as_a_decimal_is_found_in_files(tmp_path):
+    file, rest = tmp_path / "file", tmp_path / "rest"
+    pl.DataFrame({"customer": ["7.0", "17.0", "7"]}).write_parquet(file)
+    assert remove_from_result(str(file), "parquet", "7", str(rest)) == 2
+    assert [columns_holding(str(rest), id, []) for id in ("7", "17")] == [[], ["customer"]]
 
 
 def test_erasure_rewrites_results_and_names_datasets(server):

@@ -38,6 +38,7 @@ from riskline.outcomes.reading import (
     read_list,
 )
 from riskline.outcomes.tables import Feed, Outcome
+from riskline.predictions.entries import record_spellings
 from riskline.predictions.indexing import index_all
 from riskline.predictions.tables import Prediction
 from riskline.registry.versions import get_champion, get_model
@@ -46,7 +47,6 @@ from riskline_models.errors import LimitError
 
 _LISTED_UNKNOWN = 1_000
 _IS_A_LIST = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(outcomes|complete_through)"')
-_WHOLE_DECIMAL = re.compile(r"-?\d+\.0")
 
 
 class Receipt(BaseModel):
@@ -143,7 +143,7 @@ def _store(
         if prediction_id:
             subject, anchor = named.get(prediction_id, ("", 0.0))
         else:
-            subject = next((id for id in _spellings(record_id) if id in histories), "")
+            subject = next((id for id in record_spellings(record_id or "") if id in histories), "")
         if subject not in histories:
             unknown.append(prediction_id or record_id or "")
             continue
@@ -167,7 +167,8 @@ def _look_up(
     session: Session, model: str, sent: Sequence[Sent]
 ) -> tuple[dict[str, tuple[str, float]], Histories]:
     """Return each named prediction's subject and time, and every subject's history."""
-    record_ids = {id for one in sent if not one.prediction_id for id in _spellings(one.record_id)}
+    keys = (one.record_id or "" for one in sent if not one.prediction_id)
+    record_ids = {id for key in keys for id in record_spellings(key)}
     asked = {one.prediction_id for one in sent if one.prediction_id}
     query = select(Prediction.id, Prediction.record_id, Prediction.at)
     rows = session.execute(query.where(is_served(model), Prediction.id.in_(asked))).all()
@@ -175,12 +176,6 @@ def _look_up(
     anonymous = [id for id, record_id, _ in rows if not record_id]
     named = {id: (record_id or id, at) for id, record_id, at in rows}
     return named, load_histories(session, model, record_ids, anonymous)
-
-
-def _spellings(record_id: str | None) -> list[str]:
-    """An export writes 7 as 7.0 once its column has a gap."""
-    text = record_id or ""
-    return [text, text[:-2]] if _WHOLE_DECIMAL.fullmatch(text) else [text]
 
 
 def _latest(histories: Histories, subject: str, through: float | None) -> float:

@@ -1,5 +1,7 @@
 """The packed form in which a request's predictions are logged."""
 
+import os
+import re
 import secrets
 import threading
 import time
@@ -21,6 +23,7 @@ MAX_RECORD_ID_LENGTH = 255
 _TIME_DIGITS = 13
 _ROW_DIGITS = 4
 _TEXT_TYPES = frozenset({str, type(None)})
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -84,14 +87,19 @@ class _Clock:
     """Makes ids from the microsecond and a mark of this process, never the same twice."""
 
     def __init__(self) -> None:
-        self._mark = secrets.token_hex(4)
         self._last = 0
         self._lock = threading.Lock()
 
     def next_id(self) -> str:
         with self._lock:
             self._last = max(self._last + 1, time.time_ns() // 1_000)
-            return f"{self._last:013x}{self._mark}"
+            return f"{self._last:013x}{_mark_of(os.getpid())}"
+
+
+@lru_cache(1)
+def _mark_of(_process: int) -> str:
+    """Jobs are forked, and must not inherit one."""
+    return secrets.token_hex(4)
 
 
 _clock = _Clock()
@@ -107,12 +115,25 @@ def entry_id_of(prediction_id: str) -> str:
 
 
 def record_key(record_id: Any) -> str | None:
-    """Spell an identifier one way, whether it came as 7, 7.0 or " 7"."""
+    """Spell an identifier one way, whether it came as 7, 7.0, "7.0" or " 7"."""
     if isinstance(record_id, float) and record_id.is_integer():
         record_id = int(record_id)
     if record_id is None or record_id != record_id:
         return None
-    return str(record_id).replace("\0", "").strip()[:MAX_RECORD_ID_LENGTH] or None
+    text = str(record_id).replace("\0", "").strip()
+    if text.endswith(".0") and _WHOLE_NUMBER.fullmatch(text[:-2]):
+        text = text[:-2]
+    return text[:MAX_RECORD_ID_LENGTH] or None
+
+
+def record_spellings(key: str) -> list[str]:
+    """Return how stored text may spell a key: an export writes 7.0 once its column has a gap."""
+    return [key, f"{key}.0"] if _WHOLE_NUMBER.fullmatch(key) else [key]
+
+
+def may_hold(joined: bytes, text: str) -> bool:
+    """Say whether packed entries are worth unpacking in a search for a name or a record's key."""
+    return text.encode() in joined.replace(b"\0", b"")  # Entries hold ids as they were sent.
 
 
 def create_entry(

@@ -19,7 +19,9 @@ from riskline.predictions.entries import (
     Entry,
     entry_id_of,
     first_id_at,
+    may_hold,
     record_key,
+    record_spellings,
     to_blocks,
     unpack_entries,
 )
@@ -70,6 +72,16 @@ def find_prediction(context: Context, prediction_id: str) -> LoggedPrediction:
     raise no_such_prediction()
 
 
+def is_logged(context: Context, entry_id: str) -> bool:
+    """Say whether an entry that was committed alone is in either stage."""
+    with context.inbox.read() as session:
+        if session.scalar(select(inbox.c.newest).where(inbox.c.newest == entry_id)):
+            return True
+    with context.database.read() as session:
+        own = Prediction.id.between(f"{entry_id}0000", f"{entry_id}ffff")
+        return session.scalar(select(Prediction.id).where(own).limit(1)) is not None
+
+
 def no_such_prediction() -> NotFoundError:
     return NotFoundError("The log has no such prediction.")
 
@@ -97,7 +109,7 @@ def search_predictions(
     }
     conditions = [Prediction.model == model, Prediction.id >= first]
     if record_id is not None:
-        conditions.append(Prediction.record_id == record_id)
+        conditions.append(Prediction.record_id.in_(record_spellings(record_id)))
     if key is not None:
         conditions.append(Prediction.key == key)
     with context.database.read() as session:
@@ -126,7 +138,7 @@ def _waiting(
     with context.inbox.read() as session:
         query = select(inbox.c.entries).where(where).execution_options(yield_per=100)
         for joined in session.scalars(query):
-            if record_id is None or record_id.encode() in joined:
+            if record_id is None or may_hold(joined, record_id):
                 for block in to_blocks(filter(is_wanted, unpack_entries(joined))):
                     rows: Iterator[Any] = map(_WaitingRow._make, block.rows())
                     yield from (row for row in rows if record_id in (None, row.record_id))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlalchemy import select
 
 from riskline.context import Context
-from riskline.predictions.entries import Entry, join_packed, unpack_entries
+from riskline.predictions.entries import Entry, join_packed, may_hold, unpack_entries
 from riskline.predictions.indexing import hold_log
 from riskline.predictions.tables import inbox
 
@@ -22,7 +22,7 @@ def rewrite_inbox(context: Context, text: str, choose: Callable[[Entry], list[in
         keys = [
             key
             for key, joined in session.execute(query)
-            if text.encode() in joined and any(map(choose, unpack_entries(joined)))
+            if may_hold(joined, text) and any(map(choose, unpack_entries(joined)))
         ]
     return sum(_rewrite(context, key, choose) for key in keys)
 

@@ -17,7 +17,7 @@ from riskline.datasets.tables import Dataset
 from riskline.errors import InvalidError, UnavailableError
 from riskline.features import Hook
 from riskline.jobs.tables import UNFINISHED, Job
-from riskline.predictions.entries import Entry, record_key
+from riskline.predictions.entries import Entry, record_key, record_spellings
 from riskline.predictions.indexing import hold_log
 from riskline.predictions.rewriting import rewrite_inbox
 from riskline.predictions.tables import Prediction
@@ -62,8 +62,10 @@ def erase(context: Context, caller: Caller, given_id: str | int, model: str | No
     datasets = _datasets_holding(context, record_id)
     count = _erase_from_inbox(context, model, record_id)
     with hold_log(context) as session:
-        erasing.fire(context, session, model, record_id)
-        theirs = (Prediction.model.in_(models), Prediction.record_id == record_id)
+        spellings = record_spellings(record_id)
+        for spelling in spellings:
+            erasing.fire(context, session, model, spelling)
+        theirs = (Prediction.model.in_(models), Prediction.record_id.in_(spellings))
         count += session.connection().execute(delete(Prediction).where(*theirs)).rowcount
         mark = record_mark(session, record_id)
         details = {"record": mark, "predictions": count, "results": results}

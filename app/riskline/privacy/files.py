@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from riskline.predictions.entries import MAX_RECORD_ID_LENGTH, record_spellings
 from riskline_models.preparation.names import names_a_person, names_an_id
 from riskline_models.spelling import name_key, read_number
 from riskline_models.tables.options import OutputFormat
@@ -13,13 +14,11 @@ from riskline_models.tables.writing import write_chunks
 def columns_holding(file: str, record_id: str, id_columns: list[str]) -> list[str]:
     """Look for a text anywhere, and for a number only in columns of ids: 42 is also an age."""
     scan, number = pl.scan_parquet(file, glob=False), read_number(record_id)
-    keys, searches = set(map(name_key, id_columns)), {}
+    keys, spellings, searches = set(map(name_key, id_columns)), record_spellings(record_id), {}
     for position, (name, kind) in enumerate(scan.collect_schema().items()):
         holds_ids = name_key(name) in keys or names_an_id(name) or names_a_person(name)
-        if kind == pl.String and (holds_ids or number is None):
-            searches[name] = pl.nth(position) == record_id
-        elif kind.is_numeric() and holds_ids and number is not None:
-            searches[name] = pl.nth(position).cast(pl.String).str.strip_suffix(".0") == record_id
+        if holds_ids or (kind == pl.String and number is None):
+            searches[name] = _is_among(position, spellings)
     return [
         name
         for name, found in searches.items()
@@ -29,7 +28,7 @@ def columns_holding(file: str, record_id: str, id_columns: list[str]) -> list[st
 
 def remove_from_result(file: str, format: OutputFormat, record_id: str, out: str) -> int:
     """Return how many rows have the id and, if any do, write the others to `out`."""
-    spellings = [record_id]
+    spellings = record_spellings(record_id)
     if format == "csv":
         write_chunks([pl.DataFrame({"id": spellings})], Path(out), format)  # It escapes formulas.
         spellings += pl.read_csv(out, infer_schema=False, glob=False)["id"].to_list()
@@ -40,7 +39,7 @@ def remove_from_result(file: str, format: OutputFormat, record_id: str, out: str
         scan = _read_sheets(Path(file))
     if scan.collect_schema().names()[:1] in ([], ["row"]):  # Ids come first, under any name.
         return 0
-    is_theirs = pl.nth(0).is_in(spellings).fill_null(False)
+    is_theirs = _is_among(0, spellings)
     count: int = scan.select(is_theirs.sum()).collect(engine="streaming").item()
     if count:
         rest = scan.filter(~is_theirs)
@@ -51,6 +50,12 @@ def remove_from_result(file: str, format: OutputFormat, record_id: str, out: str
         else:
             write_chunks([rest.collect()], Path(out), format)
     return count
+
+
+def _is_among(position: int, spellings: list[str]) -> pl.Expr:
+    texts = pl.nth(position).cast(pl.String)
+    is_cut_short = texts.str.head(MAX_RECORD_ID_LENGTH).is_in(spellings)
+    return (texts.is_in(spellings) | is_cut_short).fill_null(False)
 
 
 def _read_sheets(file: Path) -> pl.LazyFrame:

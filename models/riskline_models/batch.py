@@ -92,7 +92,7 @@ def score_file(
     so `joblib.parallel_config` can spread them.
     """
     encoder = encoder or model.encoder
-    as_of = as_of or datetime.now(UTC).date()  # One date, even for a run that passes midnight.
+    today = datetime.now(UTC).date()  # One date, even for a run that passes midnight.
     stream, summary = TableStream(source, options, max_bytes=max_bytes), Summary()
     columns = _Columns(encoder)
 
@@ -103,7 +103,9 @@ def score_file(
             step = _EXPLAINED_ROWS if explain else height
             for start in range(0, height, step):
                 frame = merged.slice(start, step)
-                encoded = encoder.encode_frame(frame, allow_missing=allow_missing, as_of=as_of)
+                encoded = encoder.encode_frame(
+                    frame, allow_missing=allow_missing, as_of=as_of, today=today
+                )
                 ids = frame.get_column(columns.id_name, default=chunk.rows.slice(start, step))
                 ids = ids.rename(columns.id_heading if columns.id_name in frame else "row")
                 reached = done + (share - done) * min(1.0, (start + step) / height)
@@ -179,8 +181,8 @@ class _Columns:
             name: [*keys, *(copy for key in keys for copy in copies_of(key, free))]
             for name, keys in sources.items()
         }
-        uses = {spec.name: _use(spec) for spec in schema.fields}
-        uses |= {schema.as_of_column: "value"} if schema.as_of_column else {}
+        uses: dict[str, Use | None] = dict.fromkeys(schema.as_of_names, "value")
+        uses |= {spec.name: _use(spec) for spec in schema.fields}
         return {
             key: use
             for name, keys in self._sources.items()
@@ -211,7 +213,7 @@ class _Columns:
 
 def _use(spec: Field) -> Use | None:
     if spec.type != "level":
-        return "value"
+        return "percent" if spec.is_percent else "value"
     # Training respelt "1,5" or "$10" only if it found numbers or dates in the column.
     is_respelt = any(read_number(name) is not None or read_day(name) for name in spec.levels)
     return "level" if is_respelt else None

@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riskline_models.schema import Field
+from riskline_models.schema import AS_OF, Field
 from riskline_models.spelling import (
     NO_WORDS,
     YES_WORDS,
@@ -25,6 +26,8 @@ LARGEST = 1e100
 ABSENT_MARK = -1e300
 UNREADABLE_MARK = math.inf
 OTHER_LEVEL_MARK = -1.0
+UNDATED_MARK = -math.inf
+"""In place of the day that dates are measured from, where a record fails to give it."""
 
 _REMEMBERED_SPELLINGS = 2_000
 _LISTED_LEVELS = 30
@@ -43,6 +46,7 @@ class Flag(IntEnum):
     UNKNOWN_LEVEL = 6
     OUT_OF_LIMITS = 7
     CRUCIAL_GAP = 8
+    UNDATED = 9
 
 
 class _Absent:
@@ -66,7 +70,9 @@ def reader_for(field: Field) -> Callable[[Any], float]:
         return _LevelReader(words | level_codes(field.levels)).__getitem__
     if field.takes_yes_no:
         words |= dict.fromkeys(YES_WORDS, 1.0) | dict.fromkeys(NO_WORDS, 0.0)
-    read = read_date_cell if field.type == "date" else _read_number_cell
+    read: Callable[[Any], float] = read_date_cell if field.type == "date" else _read_number_cell
+    if field.is_percent:
+        read = partial(_read_percent_cell, field)
     marks = frozenset(field.gap_marks)
     if not (words or marks):
         return read
@@ -90,6 +96,26 @@ def _read_number_cell(value: Any) -> float:
         return value
     number = read_number(str(value)) if isinstance(value, _SPELT_NUMBERS) else None
     return number if number is not None and abs(number) < LARGEST else _unread(value)
+
+
+def _read_percent_cell(field: Field, value: Any) -> float:
+    if isinstance(value, str) and (text := value.strip()).endswith("%"):
+        return _read_number_cell(text[:-1])
+    cell = _read_number_cell(value)
+    return UNREADABLE_MARK if _may_be_a_fraction(field, cell) else cell
+
+
+def _may_be_a_fraction(field: Field, cell: float) -> bool:
+    """Training saw no per cent like this one, and a hundred times it would be allowed."""
+    if field.percent_decimals is None or not 0 < abs(cell) < 1:
+        return False
+    is_as_coarse = math.isclose(cell, round(cell, field.percent_decimals), rel_tol=1e-6)
+    is_familiar = is_as_coarse and _is_within(cell, field.low, field.high)
+    return not is_familiar and _is_within(100 * cell, field.minimum, field.maximum)
+
+
+def _is_within(number: float, low: float | None, high: float | None) -> bool:
+    return (low is None or low <= number) and (high is None or number <= high)
 
 
 def read_date_cell(value: object) -> float:
@@ -119,7 +145,7 @@ class _LevelReader(dict[Any, float]):
         return "true" in self._codes and "1" in self._codes
 
 
-def describe(field: Field, flag: Flag) -> str:
+def describe(field: Field, flag: Flag, as_of_name: str = AS_OF) -> str:
     """State the rule behind a flag. The value is left out: messages travel further than records."""
     match flag:
         case Flag.GAP if field.gap_is_evidence:
@@ -135,6 +161,16 @@ def describe(field: Field, flag: Flag) -> str:
             return 'is missing; send it, send null, or set "allow_missing": true'
         case Flag.UNREADABLE if field.type == "date":
             return "must be a date such as 2025-12-31, as must the date that it is measured from"
+        case Flag.UNDATED:
+            return (
+                f"is measured from {as_of_name}, which is empty; fill that in, or give the option "
+                "as_of"
+            )
+        case Flag.UNREADABLE if field.percent_decimals is not None:
+            return (
+                f"must be a number of per cent ({_span(field, field.minimum, field.maximum)}); "
+                'below 1, write it with its sign, as "0.12%", since a bare 0.12 may mean 12%'
+            )
         case Flag.UNREADABLE if field.type == "number":
             return f"must be a number ({_span(field, field.minimum, field.maximum)})"
         case Flag.UNREADABLE | Flag.UNKNOWN_LEVEL:

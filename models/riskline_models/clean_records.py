@@ -51,7 +51,8 @@ def clean_record_types(schema: Schema) -> list[type[CleanRecord]]:
     """
     keys = [*dict.fromkeys([schema.id_column or "id", "id"]), *schema.names]
     if (
-        any(field.type == "date" for field in schema.fields)
+        schema.has_dates
+        or any(field.percent_decimals is not None for field in schema.fields)
         or schema.as_of_column
         or sum(schema.code_counts) > _MOST_LEVELS
         or any(map(_NOT_IN_A_STRUCT_KEY.search, keys))

@@ -1,6 +1,7 @@
 """Check records or a table against a schema and encode them, for training and scoring alike."""
 
 import difflib
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from riskline_models.cells import (
     ABSENT_MARK,
     LARGEST,
     OTHER_LEVEL_MARK,
+    UNDATED_MARK,
     UNREADABLE_MARK,
     Flag,
     describe,
@@ -27,7 +29,7 @@ from riskline_models.cells import (
 )
 from riskline_models.clean_records import CleanRecord, cells_of
 from riskline_models.numeric import Floats, kernel
-from riskline_models.schema import Field, Schema
+from riskline_models.schema import AS_OF, Field, Schema
 from riskline_models.spelling import EPOCH, name_key
 
 if TYPE_CHECKING:
@@ -38,6 +40,9 @@ Flags = NDArray[np.uint8]
 
 _KEPT_TEXT = 200
 _COMPARED_KEYS = 200
+_AS_OF_PLACE = -1
+"""Among the look-alikes, which go by column, the place of the one for `as_of`."""
+_SNAPSHOT_KEYS = ("asofdate", "snapshotdate", "indexdate")
 _NUMBER, _DATE, _CLOSED_LEVELS, _OPEN_LEVELS = range(4)
 _KIND, _MINIMUM, _MAXIMUM, _LOW, _HIGH, _OPTIONAL, _EVIDENCE, _RELIANCE = range(8)
 
@@ -91,7 +96,8 @@ class Encoder:
         self._rules = np.array([_rule(field) for field in schema.fields])
         # With one name itemgetter returns a bare value.
         self._pick = itemgetter(*self._names) if len(self._names) > 1 else self._pick_only
-        known = [*self._names, self._id_name, *filter(None, [schema.as_of_column])]
+        self._as_of_names = schema.as_of_names
+        known = [*self._names, self._id_name, *self._as_of_names]
         shared = {key for key, count in Counter(map(name_key, set(known))).items() if count > 1}
         self._exact = frozenset(known)
         self._by_key = (
@@ -117,9 +123,8 @@ class Encoder:
             given[[[isinstance(cell, list | dict) for cell in row] for row in rows]] = np.inf
         ids = self._side_column(records, self._id_name)
         days = np.array([_day(as_of)])
-        if self.schema.as_of_column:
-            own = map(read_date_cell, self._side_column(records, self.schema.as_of_column))
-            days = np.nan_to_num(np.fromiter(own, float), nan=days[0], posinf=np.inf)
+        if self._as_of_names:
+            days = self._record_days(records, as_of, look_alikes)
         encoded = self.check(given, days, ids, allow_missing=allow_missing)
         if encoded.worst >= Flag.RARE_LEVEL:
             encoded.look_alikes = look_alikes
@@ -139,8 +144,14 @@ class Encoder:
         return self.check(given, np.array([_day(as_of)]), ids, allow_missing=allow_missing)
 
     def encode_frame(
-        self, frame: "pl.DataFrame", *, allow_missing: bool = False, as_of: date | None = None
+        self,
+        frame: "pl.DataFrame",
+        *,
+        allow_missing: bool = False,
+        as_of: date | None = None,
+        today: date | None = None,
     ) -> Encoded:
+        """Unlike `as_of`, `today` never stands in for a day that a row fails to give."""
         sources, look_alikes = self.match(tuple(frame.columns))
         given = np.empty((frame.height, len(self._names)))
         for column, name in enumerate(self._names):
@@ -155,10 +166,11 @@ class Encoder:
         ids = [None] * frame.height
         if self._id_name in sources:
             ids = frame[sources[self._id_name][0]].to_list()
-        days = np.array([_day(as_of)])
-        if self.schema.as_of_column in sources:
-            own = read_distinct(frame[sources[self.schema.as_of_column][0]], read_date_cell)
-            days = np.nan_to_num(own, nan=days[0], posinf=np.inf)
+        dating = self._dating_keys(sources)
+        days = np.array([_fallback_day(dating, look_alikes, as_of, today)])
+        for key in reversed(dating):
+            own = read_distinct(frame[key], read_date_cell)
+            days = np.where(np.isnan(own), days, own)
         encoded = self.check(given, days, ids, allow_missing=allow_missing)
         if encoded.worst >= Flag.RARE_LEVEL:
             if look_alikes:
@@ -197,6 +209,12 @@ class Encoder:
             if name not in sources
             and (close := difflib.get_close_matches(name_key(name), candidates, n=1, cutoff=0.7))
         }
+        if self._as_of_names and not self._dating_keys(sources):
+            # Stricter than for a field, since without it the record would be accepted.
+            alike = [key for key in _SNAPSHOT_KEYS if key in candidates]
+            for name in self._as_of_names:
+                alike += difflib.get_close_matches(name_key(name), candidates, n=1, cutoff=0.8)
+            look_alikes |= {_AS_OF_PLACE: candidates[alike[0]]} if alike else {}
         return sources, look_alikes
 
     def findings(
@@ -212,6 +230,13 @@ class Encoder:
             if flag == Flag.ABSENT and look_alikes and column in look_alikes:
                 hint = f'is missing; is "{look_alikes[column]}" a misspelling of it?'
                 finding = Finding(finding.field, f"{finding.field} {hint}")
+            elif flag == Flag.UNDATED and look_alikes and _AS_OF_PLACE in look_alikes:
+                hint = (
+                    f"is measured from {self._as_of_names[0]}, which is missing; if "
+                    f'"{look_alikes[_AS_OF_PLACE]}" stands for it, rename that, and otherwise give '
+                    "the option as_of"
+                )
+                finding = Finding(finding.field, f"{finding.field} {hint}")
             (errors if flag >= Flag.ABSENT else warnings).append(finding)
         return warnings, errors
 
@@ -226,7 +251,22 @@ class Encoder:
 
     def _describe(self, column: int, flag: int) -> Finding:
         field = self.schema.fields[column]
-        return Finding(field.name, f"{field.name} {describe(field, Flag(flag))}")
+        rule = describe(field, Flag(flag), self.schema.as_of_column or AS_OF)
+        return Finding(field.name, f"{field.name} {rule}")
+
+    def _dating_keys(self, sources: Mapping[str, list[str]]) -> list[str]:
+        return [key for name in self._as_of_names for key in sources.get(name, ())]
+
+    def _record_days(
+        self, records: Sequence[Record], as_of: date | None, look_alikes: dict[int, dict[int, str]]
+    ) -> Floats:
+        days = np.empty(len(records))
+        for row, record in enumerate(records):
+            sources, look_alikes[row] = self._match(tuple(record))
+            dating = self._dating_keys(sources)
+            own = (day for key in dating if not math.isnan(day := read_date_cell(record[key])))
+            days[row] = next(own, _fallback_day(dating, look_alikes[row], as_of))
+        return days
 
     def _pick_only(self, record: Record) -> tuple[Any]:
         return (record[self._names[0]],)
@@ -261,7 +301,7 @@ class Encoder:
             known = series.cast(pl.Enum(field.levels), strict=False)
             if known.null_count() == series.null_count():
                 return known.to_physical().cast(float).to_numpy()
-        if field.type == "number" and series.dtype.is_numeric():
+        if field.type == "number" and field.percent_decimals is None and series.dtype.is_numeric():
             numbers = series.cast(float).to_numpy()
             return np.where(np.abs(numbers) >= LARGEST, UNREADABLE_MARK, numbers)
         return read_distinct(series, self._readers[column])
@@ -296,6 +336,15 @@ def _needs_text(flags: Flags) -> NDArray[np.bool_]:
 
 def _day(as_of: date | None) -> float:
     return time.time() // 86_400 if as_of is None else float(as_of.toordinal() - EPOCH)
+
+
+def _fallback_day(
+    dating: list[str], look_alikes: Mapping[int, str], as_of: date | None, today: date | None = None
+) -> float:
+    """A record that tries to give its own day may be old, so today is no safe guess for it."""
+    if as_of is None and (dating or _AS_OF_PLACE in look_alikes):
+        return UNDATED_MARK
+    return _day(as_of or today)
 
 
 def _spell(field: Field, cell: float) -> Any:
@@ -344,6 +393,8 @@ def _check(
                     value, flag = rule[_HIGH], Flag.RARE_LEVEL
                 else:
                     flag = Flag.UNKNOWN_LEVEL
+            elif rule[_KIND] == _DATE and as_of[row % len(as_of)] == UNDATED_MARK:
+                flag = Flag.UNDATED
             else:
                 if rule[_KIND] == _DATE:
                     cell = as_of[row % len(as_of)] - cell

@@ -1,11 +1,13 @@
 """What to train: the whole of a user's say over a model."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from riskline_models.schema import FieldType, Scale
+from riskline_models.spelling import name_key
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Variant = Literal["default", "published"]
@@ -101,3 +103,12 @@ class Recipe(Strict):
     """Let the model learn from a field's being empty, where training has enough such rows."""
     limitations: list[str] = []
     """Sentences for the report on the data's origin and what the model cannot tell."""
+
+    def with_percents(self, columns: Iterable[str]) -> Self:
+        """Give the unit to the columns that a file wrote as 12%, unless they have one."""
+        fields, spelt = dict(self.fields), {name_key(name): name for name in self.fields}
+        for column in columns:
+            name = spelt.get(name_key(column), column)
+            stated = fields.get(name, FieldOverride())
+            fields[name] = stated.model_copy(update={"unit": stated.unit or "%"})
+        return self.model_copy(update={"fields": fields})

@@ -4,6 +4,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from riskline_models.spelling import name_key
+
+AS_OF = "as_of"
+
 FieldType = Literal["number", "level", "date"]
 Scale = Literal["nominal", "ordinal", "interval", "ratio"]
 
@@ -32,6 +36,8 @@ class Field(BaseModel):
     """The top of the training range; larger numbers are scored as this."""
     takes_yes_no: bool = False
     """Training saw only 0 and 1 in this number, so yes and true are read as 1."""
+    percent_decimals: int | None = None
+    """How many decimals training's per cents had; a finer number below 1 may be a fraction."""
     gap_words: tuple[str, ...] = ()
     """Words that count as gaps here, as `no` does in a tick box."""
     gap_marks: tuple[int, ...] = ()
@@ -50,6 +56,10 @@ class Field(BaseModel):
         """How many codes the encoded column takes: 0 for a number; rare levels come last."""
         return len(self.levels) + self.open if self.type == "level" else 0
 
+    @property
+    def is_percent(self) -> bool:
+        return self.type == "number" and self.unit == "%"
+
     @model_validator(mode="after")
     def _has_levels(self) -> Self:
         if self.type == "level" and not self.code_count:
@@ -67,6 +77,17 @@ class Schema(BaseModel):
     @property
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
+
+    @property
+    def has_dates(self) -> bool:
+        return any(field.type == "date" for field in self.fields)
+
+    @property
+    def as_of_names(self) -> list[str]:
+        """The keys by which a record may say what its dates are measured from, best first."""
+        own = [self.as_of_column] if self.as_of_column else []
+        taken = map(name_key, [*self.names, *own, self.id_column or "id"])
+        return [*own, AS_OF] if self.has_dates and name_key(AS_OF) not in taken else own
 
     @property
     def code_counts(self) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import csv
 import math
 import zipfile
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -11,14 +12,16 @@ import pytest
 from typer.testing import CliRunner
 
 from riskline.cli import app
+from riskline.datasets.files import convert
 from riskline_models.batch import score_file
 from riskline_models.bundle import write_bundle
-from riskline_models.errors import TableError
+from riskline_models.errors import TableError, TrainingError
 from riskline_models.model import Cuts, Model
 from riskline_models.schema import Field, Schema
 from riskline_models.scorers.calibrator import Calibrator
 from riskline_models.scorers.linear import Additive
-from riskline_models.tables import writing
+from riskline_models.tables import ReadOptions, writing
+from riskline_models.training.revise import recalibrate
 
 HEADER = "Member;fee;plan;joined;note\n"
 AS_OF = date(2025, 1, 11)
@@ -51,10 +54,10 @@ def model():
 
 @pytest.fixture
 def score(model, tmp_path):
-    def score(rows, header=HEADER, format="csv", **settings):
+    def score(rows, header=HEADER, format="csv", as_of=AS_OF, **settings):
         source, out = tmp_path / "in", tmp_path / f"out.{format}"
         source.write_text(header + rows, "utf-8")
-        summary = score_file(model, source, out, format=format, as_of=AS_OF, **settings)
+        summary = score_file(model, source, out, format=format, as_of=as_of, **settings)
         if format == "csv":
             with out.open(newline="", encoding="utf-8") as file:
                 return list(csv.DictReader(file)), summary
@@ -117,6 +120,45 @@ def test_an_absent_column_is_named_with_its_look_alike(score):
     assert row["row"] == "3" and 'is "fees" a misspelling' in row["error"]
     (row,), _ = score(rows, header, allow_missing=True)
     assert row["probability"] and "fee is empty" in row["warnings"]
+
+
+def test_a_column_as_of_dates_its_rows(score):
+    rows, header = "5;1;01.01.2025;31.01.2025\n5;1;01.01.2025;\n", "fee;plan;joined;as_of\n"
+    (dated, blank), _ = score(rows, header, as_of=None)
+    assert float(dated["probability"]) == pytest.approx(expected(5, 0, 30))
+    assert "as_of, which is empty" in blank["error"]
+    assert float(score(rows, header)[0][1]["probability"]) == pytest.approx(expected(5, 0, 10))
+    (misspelt, _), _ = score(rows, "fee;plan;joined;as_off\n", as_of=None)
+    assert '"as_off" stands for it' in misspelt["error"]
+
+
+def test_labelled_rows_are_not_measured_from_today(model):
+    frame = pl.DataFrame({"fee": 5, "plan": "1", "joined": AS_OF, "y": [0, 1] * 30})
+    with pytest.raises(TrainingError, match="which day these rows describe"):
+        recalibrate(replace(model, recipe={"target": "y"}), frame)
+
+
+@pytest.mark.parametrize(
+    ("id_name", "ids"),
+    [("member", ["1001.1", "1001.10"]), ("ref", ["1.50", "2.25"]), ("member", ["20240131"] * 2)],
+)
+@pytest.mark.parametrize("word", ["None", "NA"])
+def test_a_dataset_scores_as_its_file_does(model, tmp_path, id_name, ids, word):
+    fee, plan, joined = model.schema.fields
+    fee = fee.model_copy(update={"unit": "%", "percent_decimals": 0})
+    plan = plan.model_copy(update={"levels": ("1", "2", word)})
+    model = replace(model, schema=Schema(fields=(fee, plan, joined), id_column=id_name))
+    file, dataset, out = (tmp_path / name for name in ("file", "dataset", "out"))
+    rows = f"{ids[0]};0,5%;{word};2025-01-01\n{ids[1]};1,234%;2;2025-01-01\n"
+    file.write_text(f"{id_name};fee;plan;joined\n{rows}")
+    assert convert(str(file), {}, 10**6, str(dataset))["columns"][1]["unit"] == "%"
+    for source in (file, dataset):
+        options = ReadOptions(decimal="comma")
+        score_file(model, source, out, format="parquet", options=options, as_of=AS_OF)
+        result = pl.read_parquet(out)
+        assert result[id_name].to_list() == ids
+        right = [expected(0.5, 2, 10), expected(1.234, 1, 10)]
+        assert result["probability"].to_list() == pytest.approx(right)
 
 
 def test_reasons_are_in_words(score):

@@ -237,6 +237,72 @@ def test_a_date_is_measured_from_the_day_of_scoring(encode):
     assert "training range" in only_warning(encode(CLEAN, as_of=later), "joined")
 
 
+@pytest.mark.parametrize(
+    ("column", "own"),
+    [
+        (None, {"as_of": "2023-07-30"}),
+        (None, {"As Of": "2023-07-30"}),
+        ("seen_on", {"seen_on": "2023-07-30", "as_of": "2023-12-31"}),
+        ("seen_on", {"seen_on": "", "as_of": "2023-07-30"}),
+        ("seen_on", {"as_of": "2023-07-30"}),
+    ],
+)
+@pytest.mark.parametrize("as_of", [None, AS_OF])
+def test_a_record_may_say_which_day_it_describes(encode, schema, column, own, as_of):
+    schema = schema.model_copy(update={"as_of_column": column})
+    assert cell(encode(CLEAN | own, schema, as_of), "joined") == 30
+
+
+@pytest.mark.parametrize(
+    ("column", "own", "cause"),
+    [
+        ("seen_on", {"seen_on": ""}, "seen_on, which is empty"),
+        ("seen_on", {"seen_on": None}, "seen_on, which is empty"),
+        ("seen_on", {"sen_on": "2023-07-30"}, 'if "sen_on" stands for it'),
+        (None, {"as_of": "NA"}, "as_of, which is empty"),
+        (None, {"as_of_date": "2023-07-30"}, 'if "as_of_date" stands for it'),
+    ],
+)
+def test_today_is_not_guessed_for_a_record_that_fails_to_give_its_day(
+    encode, schema, column, own, cause
+):
+    schema = schema.model_copy(update={"as_of_column": column})
+    assert cause in only_error(encode(CLEAN | own, schema, None), "joined")
+    assert cell(encode(CLEAN | own, schema), "joined") == 366
+    assert not encode(CLEAN | own | {"joined": None}, schema, None).refused[0]
+    assert not encode(CLEAN | {"index": 3, "sofa": 2, "start_date": ""}, schema, None).refused[0]
+
+
+def test_a_field_named_as_of_dates_nothing(encode, table):
+    recipe = Recipe(target="churn", as_of=AS_OF, exclude=["age"])
+    schema = prepare(table.rename({"joined": "as_of"}), recipe).schema
+    assert cell(encode(without("joined") | {"as_of": "2023-06-30"}, schema), "as_of") == 366
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "sent", "read_as"),
+    [
+        (np.arange(101.0), 0.12, None),
+        (np.arange(101.0), "0.12%", 0.12),
+        (np.arange(101.0), "12 %", 12),
+        (np.arange(101.0), 0, 0),
+        (np.arange(0, 100, 0.1).round(1), 0.12, None),
+        (np.arange(0, 100, 0.1).round(1), 0.3, 0.3),
+        (np.arange(2, 40, 0.01).round(2), 0.12, None),
+        (np.arange(0, 1.5, 0.1).round(1), 0.12, 0.12),
+    ],
+)
+def test_a_fraction_is_not_taken_for_a_per_cent(encode, table, trained_on, sent, read_as):
+    table = table.select("churn", used=np.resize(trained_on, table.height))
+    encoded = encode(
+        {"used": sent}, prepare(table, Recipe(target="churn").with_percents(["used"])).schema
+    )
+    if read_as is None:
+        assert "may mean 12%" in only_error(encoded, "used")
+    else:
+        assert cell(encoded, "used") == read_as
+
+
 @pytest.mark.parametrize("value", ["2025-01-01", "0023-06-30", "30/06/2023", "2023-02-30", 45_000])
 def test_an_impossible_or_ambiguous_date_is_refused(encode, value):
     only_error(encode(CLEAN | {"joined": value}), "joined")

@@ -342,3 +342,20 @@ def test_few_honest_rows_are_refused_after_a_small_training(name, target):
         rows = frame.sample(min(frame.height, 10_000), shuffle=True, seed=seed)
         schema = prepare(rows[:500], Recipe(target=target)).schema
         assert Encoder(schema).encode_frame(rows[500:]).refused.mean() < 0.002
+
+
+def test_gap_words_that_a_dataset_keeps_change_no_case(tmp_path):
+    frame = table(
+        flag=draw([0, 1, None]),
+        size=draw([1.5, 2.25, 30.0, None]),
+        seen=draw([*days_before(DAY, 1_000), None]),
+        patient_id=[row if row % 9 else None for row in range(ROWS)],
+    )
+    frame.write_csv(tmp_path / "file", null_value="NA")
+    typed, kept = (
+        prepare(read_table(tmp_path / "file", for_any_model=keep).frame, Recipe(target="y"))
+        for keep in (False, True)
+    )
+    assert typed.schema == kept.schema
+    np.testing.assert_array_equal(typed.values, kept.values)
+    np.testing.assert_array_equal(typed.groups, kept.groups)

@@ -1,6 +1,7 @@
 import math
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ from sqlalchemy import func, select
 
 from riskline.outcomes import labels
 from riskline.outcomes.cases import Report, find_cases
-from riskline.outcomes.reading import Vocabulary
+from riskline.outcomes.reading import Vocabulary, read_file
 from riskline.outcomes.tables import Outcome
 from riskline.predictions.tables import Prediction
 from riskline.privacy.erasure import erasing
@@ -242,3 +243,24 @@ def test_erasure_and_retention(server):
         context.settings.log_retention_days = 500
         apply_retention(context)
         assert (counts(server, name), stored(Outcome), stored(Prediction)) == ((0, 0), 0, 3)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2026-03-14T10:00:00-08:00",
+        "14/03/2026 10:00 -0800",
+        "14 Mar 2026 10:00 am PST",
+        "14.03.2026 19:00 GMT+01",
+        "14/03/2026 18:00",
+        datetime(2026, 3, 14, 10, tzinfo=ZoneInfo("Etc/GMT+8")),
+    ],
+)
+def test_a_file_keeps_the_offset_of_a_time(tmp_path, written):
+    frame, file = (
+        pl.DataFrame({"id": ["7.0"], "outcome": "yes", "occurred_at": [written]}),
+        tmp_path / "f",
+    )
+    (frame.write_csv if isinstance(written, str) else frame.write_parquet)(file)
+    (sent,) = read_file(str(file), vars(Vocabulary.of(None, {})), {}, 10**6)
+    assert sent == ("7", None, True, datetime(2026, 3, 14, 18, tzinfo=UTC).timestamp())

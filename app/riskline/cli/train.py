@@ -55,10 +55,10 @@ def train(
     options = ReadOptions(
         sheet=sheet, date_order=date_order, decimal=decimal, header_row=header_row
     )
-    table = read_table(file, options)
+    table = read_table(file, options, for_any_model=True)
     for note in table.notes:
         typer.echo(note, err=True)
-    train_to_file(table.frame, resolved, out)
+    train_to_file(table.frame, resolved.with_percents(table.percents), out)
 
 
 def _recipe(

@@ -5,12 +5,16 @@ from typing import Any
 
 from riskline_models.preparation.columns import profile
 from riskline_models.tables import ReadOptions
+from riskline_models.tables.parquet import write_settled
 from riskline_models.tables.reading import read_table
 
 
 def convert(file: str, options: dict[str, Any], max_bytes: int, out: str) -> dict[str, Any]:
     """Write Parquet, and return what a dataset's row says of it."""
-    table = read_table(file, ReadOptions(**options), max_bytes=max_bytes)
-    with Path(out).open("wb") as parquet:
-        table.frame.write_parquet(parquet)
-    return {"rows": table.frame.height, "columns": profile(table.frame), "notes": table.notes}
+    table = read_table(file, ReadOptions(**options), max_bytes=max_bytes, for_any_model=True)
+    write_settled(table.frame, table.percents, Path(out))
+    columns = [
+        column | ({"unit": "%"} if column["name"] in table.percents else {})
+        for column in profile(table.frame)
+    ]
+    return {"rows": table.frame.height, "columns": columns, "notes": table.notes}

@@ -136,10 +136,12 @@ def read_file(
                 "The file needs a column outcome, or the training target's; if every row is an "
                 "event, add ?events_only=true."
             )
-        return {columns["occurred_at"]: "value"} if "occurred_at" in columns else {}
+        return {columns["occurred_at"]: "moment"} if "occurred_at" in columns else {}
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for frame, numbers in TableStream(file, options, max_bytes=max_bytes).chunks(choose):
+        stream = TableStream(file, options, max_bytes=max_bytes)
+        stream.source.keeps_zones = True
+        for frame, numbers in stream.chunks(choose):
             blank = [None] * frame.height
             cells = (
                 frame[columns[role]].to_list() if role in columns else blank for role in _ROLES

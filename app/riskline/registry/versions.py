@@ -99,7 +99,7 @@ def register_version(
 def accepted_names(version: Version) -> dict[str, str]:
     """Return the names that a version reads in a record, by their `name_key`."""
     schema = Schema.model_validate(version.schema)
-    names = [*schema.names, schema.id_column or "id", *filter(None, [schema.as_of_column])]
+    names = [*schema.names, schema.id_column or "id", *schema.as_of_names]
     return {name_key(name): name for name in names}
 
 

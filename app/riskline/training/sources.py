@@ -23,15 +23,13 @@ from riskline.outcomes.tables import Label, LabelCount
 from riskline.training.schemas import LogWindow, Source
 from riskline_models.model import Model
 from riskline_models.recipe import Recipe
-from riskline_models.schema import Schema
+from riskline_models.schema import AS_OF, Schema
 from riskline_models.spelling import NO_WORDS, level_key, name_key
 
 if TYPE_CHECKING:
     import polars as pl
 
     from riskline_models.preparation.columns import Column
-
-_AS_OF = "as_of"
 
 
 @dataclass(frozen=True)
@@ -86,6 +84,13 @@ def shared_columns(tables: Sequence[Sequence[str]]) -> list[str]:
     return [name for name in tables[-1] if all(name_key(name) in own for own in keys)]
 
 
+def percent_columns(datasets: Sequence[Dataset], columns: Sequence[str]) -> list[str]:
+    """Return those of the columns that an uploaded file wrote as 12%."""
+    described = (column for dataset in datasets for column in dataset.columns)
+    keys = {name_key(column["name"]) for column in described if column.get("unit") == "%"}
+    return [name for name in columns if name_key(name) in keys]
+
+
 def check_recipe(context: Context, datasets: Sequence[Dataset], recipe: Recipe) -> Recipe:
     """Resolve a recipe against each dataset: an event spelt otherwise in one would be lost."""
     from riskline_models.preparation.target import resolve_recipe
@@ -130,7 +135,7 @@ def load_rows(
         }
         for dataset, frame in zip(datasets, frames, strict=True)
     ]
-    dating = schema.as_of_column or as_of_column(dates[-1] if dates else {}, recipe) or _AS_OF
+    dating = schema.as_of_column or as_of_column(dates[-1] if dates else {}, recipe) or AS_OF
     notes: list[str] = []
     frames = [
         _dated(frame, own, recipe, schema, dating, notes) if own else frame
@@ -188,7 +193,7 @@ def _logged(
         *(pl.coalesce(found).alias(name) for name, found in spellings.items() if found),
         _outcome(pl.col(labels.LABEL), recipe),
     ]
-    if any(field.type == "date" for field in schema.fields):
+    if schema.has_dates:
         columns.append(pl.col(labels.AS_OF).alias(dating))
     return cases.tail(window.rows or cases.height).select(columns)
 

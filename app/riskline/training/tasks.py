@@ -26,7 +26,7 @@ from riskline.training.schemas import (
 )
 from riskline.training.seen import SeenRows, hasher_for, load_seen, store_seen
 from riskline.training.service import TRAINING
-from riskline.training.sources import Rows, find_datasets, load_rows
+from riskline.training.sources import Rows, find_datasets, load_rows, percent_columns
 from riskline.training.tables import Validation
 from riskline_models.bundle import write_bundle
 from riskline_models.errors import RisklineError
@@ -54,6 +54,7 @@ def run_training(running: RunningJob) -> None:
     if request.logged:
         used = adapt_to_log(recipe, schema, rows.frame.columns, is_log_alone=not datasets)
     used = used.model_copy(update={"as_of": rows.as_of_column or used.as_of})
+    used = used.with_percents(percent_columns(datasets, rows.frame.columns))
     trained = train(
         rows.frame,
         used,

@@ -48,10 +48,13 @@ def partition_field(field: Field, column: Floats) -> Partition:
 
 def partition_column(series: "pl.Series") -> Partition:
     """Split by a column that is not one of the model's fields."""
-    if series.dtype.is_numeric() and series.n_unique() > _MOST_GROUPS:
-        return _partition_numbers(series.cast(float).to_numpy(), "")
+    from riskline_models.preparation.columns import read_column
+
+    column = read_column(series)  # Numbers and dates may be text, beside words for a gap.
+    if series.n_unique() > _MOST_GROUPS and (series.dtype.is_numeric() or column.type == "number"):
+        return _partition_numbers(series.cast(float, strict=False).to_numpy(), "")
     text = series.cast(str)
-    if series.dtype.is_temporal():
+    if series.dtype.is_temporal() or column.type == "date":
         text = text.str.slice(0, 4)
     text = text.fill_null(_EMPTY)
     keys = text.str.to_lowercase()

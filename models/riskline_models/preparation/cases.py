@@ -98,6 +98,11 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
     encoded = Encoder(schema).encode_frame(pl.DataFrame(used), as_of=as_of.day)
     for position, field in enumerate(fields):
         warnings += _field_warnings(field, columns[field.name], encoded, position, rows)
+    if has_dates and as_of.column and (undated := int(np.isnan(as_of.column.cells).sum())):
+        warnings.append(
+            f"{dating!r} is empty in {counted(undated, 'row')}, whose dates were measured from its "
+            f"latest, {as_of.day}. Fill these in if they describe another time."
+        )
     if has_dates and recipe.as_of is None:
         warnings.append(_assumed_as_of(as_of))
     groups = _group(frame, encoded.values, y, recipe, people, warnings)

@@ -21,6 +21,7 @@ _MOST_LEVELS = 10_000
 _MOST_CLOSED_LEVELS = 100
 _MOST_GAP_WORDS = 1_000
 _WELL_SEEN = 30
+_MOST_DECIMALS = 30
 
 
 def declared_type(override: FieldOverride) -> FieldType | None:
@@ -56,6 +57,7 @@ def infer_field(
         known = _within(column.name, column.cells, override)
         inferred = _range_facts(column, known, number_limits(known))
         inferred["takes_yes_no"] = bool(((known == 0) | (known == 1)).all())
+        inferred["percent_decimals"] = _percent_decimals(known) if override.unit == "%" else None
     inferred["optional"] = is_constant(column)
     stated = override.model_dump(exclude_none=True, exclude={"levels"})
     return Field(**{"name": column.name, "type": column.type} | inferred | stated)
@@ -104,6 +106,15 @@ def _range_facts(
         "typical": float(np.quantile(known, 0.5, method="lower")),
         "gap_marks": tuple(sorted(set(map(gap_mark, words)))),
     }
+
+
+def _percent_decimals(known: Floats) -> int | None:
+    """Return None where per cents below 1 are the rule, so that none is suspect."""
+    sizes = np.abs(known[known != 0])
+    if 2 * np.count_nonzero(sizes > 1) <= len(sizes):
+        return None
+    fitting = (n for n in range(_MOST_DECIMALS) if np.allclose(sizes, sizes.round(n), 1e-7, 0))
+    return next(fitting, _MOST_DECIMALS)
 
 
 def _level_facts(

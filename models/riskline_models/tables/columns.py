@@ -33,6 +33,7 @@ class Plan:
     """The decimal mark or the order by which cells are rewritten; None if none needs it."""
     year_first: bool = False
     past_only: bool = False
+    unit: str = ""
 
     def as_text(self) -> "Plan":
         return replace(self, dtype=pl.String)
@@ -61,10 +62,13 @@ def _survey_others(cells: pl.Series, options: ReadOptions) -> dict[str, int]:
     counts = cells.rename("cell").value_counts()
     distinct = counts["cell"]
     word = distinct.str.to_lowercase().str.replace_all(" ", "", literal=True)
-    found = {"gaps": counts["count"].filter(word.is_in(GAP_WORDS)).sum()}
+    found = {
+        "gaps": counts["count"].filter(word.is_in(GAP_WORDS)).sum(),
+        "nones": counts["count"].filter(word == "none").sum(),
+    }
     distinct = distinct.filter(distinct.str.contains(r"\d"))
     if distinct.is_empty():
-        return {"gaps": int(found["gaps"])}
+        return {kind: int(total) for kind, total in found.items()}
 
     def count(readings: pl.DataFrame, **kinds: pl.Expr | bool) -> None:
         if readings.height:
@@ -140,7 +144,9 @@ class Planner:
         if _is_mostly("dates", found):
             return self._date_plan(name, found, found["dates"] == filled)
         if _is_numeric(found):
-            return self._number_plan(name, found, found["numbers"] == filled and not found["long"])
+            # None may be a level, beside 1 and 2.
+            is_pure = found["numbers"] == filled and not (found["long"] or found["nones"])
+            return self._number_plan(name, found, is_pure)
         if len(units := _units(found)) > 1:
             self.notes.append(f'"{name}" mixes units ({", ".join(units)}) and was left as text.')
         return Plan()
@@ -175,7 +181,8 @@ class Planner:
             found["plain_two_way"] if mark == "comma" else 0
         )
         dtype = pl.String if not is_pure else pl.Float64 if has_fractions else pl.Int64
-        return Plan("number", dtype, mark if found["styled"] or mark == "comma" else None)
+        reading = mark if found["styled"] or mark == "comma" else None
+        return Plan("number", dtype, reading, unit="".join(_units(found)))
 
     def _date_plan(self, name: str, found: Evidence, is_pure: bool) -> Plan:
         own, given = _orders_in(found), self._options.date_order

@@ -35,6 +35,12 @@ _CLOCK = (
     r"(?i)(?:T|:|,? +)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)?"
     r" ?(?:Z|UTC|GMT|[ECMP][SD]T|CES?T|BST)?(?:[+-][0-9]{2}(?::?[0-9]{2})?)?$"
 )
+_ZONE = r"(?i):[0-9]{2}(?:\.[0-9]+)? ?(?:[ap]m)? ?([A-Z]*)(?:([+-][0-9]{2}):?([0-9]{2})?)?$"
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2} | {
+    f"{zone}{season}T": hours + (season == "D")
+    for zone, hours in zip("ECMP", range(-5, -9, -1), strict=True)
+    for season in "SD"
+}
 
 
 def _pattern(form: str) -> str:
@@ -65,6 +71,20 @@ def readings(cells: pl.Series, *, year_first: bool, past_only: bool = False) -> 
         .select("cell", pl.col("dmy", "mdy").cast(pl.Datetime("us")) + pl.col("clock"), "short")
         .filter(pl.coalesce("dmy", "mdy").is_not_null())
     )
+
+
+def with_offsets(respelt: pl.Series, written: pl.Series) -> pl.Series:
+    """Give back to ISO 8601 texts the offsets that respelling dropped."""
+    zone = written.str.extract_groups(_ZONE).struct.unnest()
+    named = {name: f"{hours:+03}:00" for name, hours in _ZONE_HOURS.items()}
+    offset = pl.coalesce(
+        pl.nth(1) + ":" + pl.nth(2).fill_null("00"),
+        pl.nth(0).str.to_uppercase().replace_strict(named, default=None),
+    )
+    offsets = zone.select(offset).to_series()
+    # Midnight was respelt as a bare date, which has no offset.
+    is_dropped = (respelt != written) & respelt.str.contains("T") & offsets.is_not_null()
+    return respelt.zip_with(~is_dropped.fill_null(False), respelt + offsets)
 
 
 def _join(

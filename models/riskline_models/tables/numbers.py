@@ -59,3 +59,7 @@ def readings(cells: pl.Series) -> pl.DataFrame:
 def spell_stored(texts: pl.Series) -> pl.Series:
     """Spell numbers that a file stores as numbers so that no decimal option can change them."""
     return texts.zip_with(~texts.str.contains(TWO_WAY), texts + "0")
+
+
+def with_percent_sign(texts: pl.Series) -> pl.Series:
+    return texts.zip_with(texts.cast(float, strict=False).is_null(), texts + "%")

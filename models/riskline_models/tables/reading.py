@@ -2,7 +2,8 @@
 
 A column is Int64 or Float64 where every cell is a number or a gap, Date or Datetime where every
 cell is a date or a gap, and otherwise String: trimmed, with blanks null and gap words kept. In a
-column of mostly numbers or dates, those are respelt plainly and the stray words stay.
+column of mostly numbers or dates, those are respelt plainly and the stray words stay. So does None
+among numbers, and ids stay as they are written.
 """
 
 import gzip
@@ -21,13 +22,22 @@ import fastexcel
 import polars as pl
 
 from riskline_models.errors import TableError
-from riskline_models.tables import delimited, layout, parquet, records, sheets
-from riskline_models.tables.columns import Evidence, Planner, convert, needs_whole_file, survey
+from riskline_models.preparation.names import names_an_id
+from riskline_models.tables import dates, delimited, layout, numbers, parquet, records, sheets
+from riskline_models.tables.columns import (
+    Evidence,
+    Plan,
+    Planner,
+    convert,
+    needs_whole_file,
+    survey,
+)
 from riskline_models.tables.options import MAX_BYTES, ReadOptions
 from riskline_models.tables.source import Chunk, Source
 
-Use = Literal["value", "level"]
-"""A value's gap words are gaps. A level stays text, because None may be one of the levels."""
+Use = Literal["value", "level", "percent", "moment"]
+"""A value's gap words are gaps. A level stays text, because None may be one of the levels. A per
+cent keeps its sign, and a moment, as ISO 8601 text, its offset from UTC."""
 
 _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*([{\[\]]|$))')
 _REMARKS = re.compile(rb"((```|//|/\*|#).*\n)+")
@@ -57,13 +67,20 @@ class Table:
     frame: pl.DataFrame
     notes: list[str]
     """How the file was read, in sentences."""
+    percents: list[str]
+    """The columns whose 12 was written as 12%."""
 
 
 def read_table(
-    path: Path | str, options: ReadOptions | None = None, *, max_bytes: int = MAX_BYTES
+    path: Path | str,
+    options: ReadOptions | None = None,
+    *,
+    max_bytes: int = MAX_BYTES,
+    for_any_model: bool = False,
 ) -> Table:
+    """`for_any_model` keeps as text whatever a model might take for a level or an id."""
     source = Source(Path(path), options or ReadOptions(), max_bytes)
-    return _assemble(list(_raw_chunks(source)), source)
+    return _assemble(list(_raw_chunks(source)), source, for_any_model)
 
 
 def table_from_records(rows: list[dict[str, Any]], options: ReadOptions | None = None) -> Table:
@@ -128,6 +145,10 @@ class TableStream:
             else:
                 planner = Planner({column.name: found}, options, self.source.separator)
         plan = planner.plan(column.name)
+        if use == "percent" and plan.unit == "%":
+            return numbers.with_percent_sign(convert(column, plan.as_text()))
+        if use == "moment" and column.dtype == pl.String:
+            return dates.with_offsets(convert(column, plan.as_text()), column)
         return convert(column, plan.as_text() if use == "level" else plan)
 
     @cached_property
@@ -188,12 +209,29 @@ def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return pl.DataFrame({name: frame.get_column(name, default=gaps) for name in names})
 
 
-def _assemble(chunks: list[Chunk], source: Source) -> Table:
+def _keep_ids(name: str, plan: Plan, chunks: list[Chunk], for_any_model: bool) -> Plan:
+    """As numbers, the ids 1001.1 and 1001.10 would be one person."""
+    is_named = names_an_id(name) and not plan.unit
+    is_plain = plan.kind == "number" and not plan.reading
+    if plan.kind in ("text", "date") or not (is_named or (for_any_model and is_plain)):
+        return plan
+    written = pl.concat(chunk.frame[name] for chunk in chunks if name in chunk.frame).drop_nulls()
+    if not is_named and (plan.dtype != pl.Float64 or written.n_unique() < len(written)):
+        return plan
+    typed = convert(written, plan).cast(pl.String)
+    is_kept = (typed.str.strip_suffix(".0") == written.str.strip_suffix(".0")).all()
+    return plan if is_kept else Plan()
+
+
+def _assemble(chunks: list[Chunk], source: Source, for_any_model: bool = False) -> Table:
     if not any(chunk.frame.height for chunk in chunks):
         raise TableError(_NO_RECORDS)
     evidence = _survey(chunks, source.options)
     planner = Planner(evidence, source.options, source.separator)
-    plans = {name: planner.plan(name) for name in evidence}
+    plans = {}
+    for name, found in evidence.items():
+        plan = _keep_ids(name, planner.plan(name), chunks, for_any_model)
+        plans[name] = plan.as_text() if for_any_model and found["gaps"] else plan
     parts: dict[str, list[pl.Series]] = {name: [] for name in plans}
     while chunks:  # Each chunk's text is freed as soon as it is typed.
         for column in _with_columns(chunks.pop(0).frame, list(plans)):
@@ -206,4 +244,5 @@ def _assemble(chunks: list[Chunk], source: Source) -> Table:
             del columns[name]
         elif name == layout.unnamed(position) and not column.count():
             del columns[name]
-    return Table(pl.DataFrame(columns), [*source.notes.values(), *planner.notes])
+    percents = [name for name in columns if plans[name].unit == "%"]
+    return Table(pl.DataFrame(columns), [*source.notes.values(), *planner.notes], percents)

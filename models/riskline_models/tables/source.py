@@ -42,6 +42,8 @@ class Source:
     """How much of the file has been read."""
     separator: str | None = None
     """None in the formats that store numbers as numbers."""
+    keeps_zones: bool = False
+    """Stored times keep their zones, for a reader who needs the moment and not the day."""
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from riskline_models.cells import LARGEST
+from riskline_models.encoding import Encoded
 from riskline_models.errors import TrainingError
 from riskline_models.evaluation.cuts import choose_cuts
 from riskline_models.evaluation.points import operating_points
@@ -14,6 +16,7 @@ from riskline_models.evaluation.sample import Sample
 from riskline_models.model import Model
 from riskline_models.numeric import Floats, Integers
 from riskline_models.recipe import BandRules, CutRule, Recipe
+from riskline_models.schema import AS_OF
 from riskline_models.spelling import name_key
 from riskline_models.splits import assign_folds
 from riskline_models.training.calibration import fit_calibrator
@@ -124,10 +127,21 @@ def _report(model: Model, rows: _Labelled, probabilities: Floats) -> dict[str, A
     return with_verdict(report | {"excluded": model.report.get("excluded", [])}, rows.warnings)
 
 
+def _require_dating(encoded: Encoded, columns: list[str]) -> None:
+    """Rows whose outcomes are known describe an earlier day, so today is no default for them."""
+    schema, (sources, _) = encoded.encoder.schema, encoded.encoder.match(tuple(columns))
+    dates = encoded.given[:, [field.type == "date" for field in schema.fields]]
+    if (np.abs(dates) < LARGEST).any() and sources.keys().isdisjoint(schema.as_of_names):
+        raise TrainingError(
+            "The model has date fields, and nothing says which day these rows describe: give "
+            f"as_of, or add a column {schema.as_of_column or AS_OF!r}."
+        )
+
+
 def _label(
     model: Model, frame: "pl.DataFrame", target: str | None, positive: Positive, as_of: date | None
 ) -> _Labelled:
-    from riskline_models.preparation.columns import read_column
+    from riskline_models.preparation.columns import is_filled, read_column
     from riskline_models.preparation.target import read_target, resolve_recipe
 
     trained = Recipe.model_validate(model.recipe | {"prevalence": None})
@@ -139,9 +153,8 @@ def _label(
     encoded = model.encoder.encode_frame(frame, as_of=as_of)
     unlabelled, refused = np.isnan(outcomes), encoded.refused
     warnings = []
-    has_dates = any(field.type == "date" for field in model.schema.fields)
-    if has_dates and as_of is None and model.schema.as_of_column not in frame.columns:
-        warnings.append("Dates were measured from today. If the rows are older, give as_of.")
+    if as_of is None:
+        _require_dating(encoded, frame.columns)
     if unlabelled.any():
         warnings.append(f"Rows without an outcome were left out: {unlabelled.sum():,}.")
     if (others := len(read_column(frame[asked.target].filter(outcomes == 0), "level").levels)) > 1:
@@ -159,7 +172,7 @@ def _label(
     groups = None
     if grouping := [c for c in (trained.group_column, trained.id_column) if c in frame.columns]:
         codes = frame[grouping[0]].rank("dense").cast(float).to_numpy()
-        own = -np.arange(1.0, len(kept) + 1)
-        groups = np.unique(np.where(np.isnan(codes), own, codes), return_inverse=True)[1]
+        is_named, own = is_filled(frame[grouping[0]]).to_numpy(), -np.arange(1.0, len(kept) + 1)
+        groups = np.unique(np.where(is_named, codes, own), return_inverse=True)[1]
     y = outcomes[kept].astype(np.int64)
     return _Labelled(frame, encoded.values[kept], y, groups, trained, warnings)

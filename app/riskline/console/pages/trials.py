@@ -72,7 +72,7 @@ def _record(schema: Schema, form: ImmutableMultiDict[str, str]) -> dict[str, Any
         text = form.get(f"field-{position}")
         is_number = field.type == "number" and _PLAIN_NUMBER.fullmatch(text or "")
         record[field.name] = json.loads(text) if text and is_number else text
-    if schema.as_of_column and "as_of" in form:
+    if schema.as_of_column and form.get("as_of"):
         record[schema.as_of_column] = form["as_of"]
     return record
 

@@ -3,6 +3,9 @@ import io
 import polars as pl
 import pytest
 
+from riskline.context import Context
+from riskline.jobs.tables import Job, JobState
+from riskline.settings import Settings
 from tests.server import eventually
 from tests.service.customers import bundle, customers
 
@@ -44,6 +47,20 @@ def test_a_file_scores_as_requests_do_and_every_row_is_logged(server, name):
         assert logged["probability"] == result[row, "probability"]
         assert logged["inputs"]["plan"] == table[row, "plan"]
     eventually(lambda: not any((server.home / "files").glob("inputs/*")))
+
+
+def test_a_job_that_starts_again_logs_no_row_twice(server, name):
+    table, context = customers(rows=50), Context(Settings(**server.settings))
+    job = server.call(
+        "POST", f"/v1/models/{name}/batch", 202, json={"dataset": server.upload(table)}
+    )
+    first = result_of(server, server.finish(job))
+    with context.database.write() as session:  # As if its process had died before its last step.
+        row = session.get(Job, job["id"])
+        row.state, row.attempts = JobState.QUEUED, 0
+    context.close()
+    assert result_of(server, server.finish(job)).equals(first)
+    assert server.call("GET", f"/v1/models/{name}/predictions?limit=1")["total"] == 50
 
 
 def test_too_many_refusals_fail_the_job_and_keep_its_result(server, name):

@@ -1,28 +1,24 @@
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 
+from riskline.batch.log import NOTED, BatchLog
 from riskline.batch.schemas import BatchOptions
 from riskline.datasets.service import get_dataset
 from riskline.jobs.running import RunningJob, task
-from riskline.predictions.entries import create_entry
-from riskline.predictions.inbox import append_now
 from riskline.registry.champions import choose_version
 from riskline.registry.versions import load_model
 from riskline_models.batch import score_file
-from riskline_models.encoding import Encoded, Encoder
-from riskline_models.numeric import Floats
+from riskline_models.encoding import Encoder
 from riskline_models.tables import ReadOptions
 
-_CELLS_PER_ENTRY = 1 << 16
-"""Under SQLite a request waits for the commit before its own, so each is kept short."""
 _SCORING_SHARE = 0.95
 
 
 @task("batch")
 def run_batch(running: RunningJob) -> None:
     context, job = running.context, running.job
-    options = BatchOptions.model_validate({k: v for k, v in job.payload.items() if k != "dataset"})
+    asked = {name: value for name, value in job.payload.items() if name not in ("dataset", NOTED)}
+    options = BatchOptions.model_validate(asked)
     with context.database.read() as session:
         row, version = choose_version(session, job.model, options.version)
     model, out = load_model(context, version.file), running.scratch / "result"
@@ -36,7 +32,7 @@ def run_batch(running: RunningJob) -> None:
         allow_missing=options.allow_missing,
         as_of=options.as_of,
         encoder=Encoder(model.schema, row.aliases),
-        on_chunk=partial(_log, running, version.number),
+        on_chunk=BatchLog(running, version.number).add,
         progress=lambda share: running.progress(_SCORING_SHARE * share, "scoring"),
         max_bytes=context.settings.max_upload_bytes,
     )
@@ -54,30 +50,3 @@ def _source(running: RunningJob) -> Path:
     with context.database.read() as session:
         key = job.input_file or get_dataset(session, running.caller, job.payload["dataset"]).file
     return context.storage.path(key, running.scratch)
-
-
-def _log(running: RunningJob, version: int, encoded: Encoded, probabilities: Floats) -> list[str]:
-    """Log a chunk, and return its prediction ids."""
-    job, ids = running.job, []
-    step = _CELLS_PER_ENTRY // encoded.given.shape[1]
-    for start in range(0, len(probabilities), step):
-        rows = slice(start, start + step)
-        piece = _cut(encoded, rows)
-        entry = create_entry(
-            job.model, version, job.created_by, "batch", piece, probabilities[rows]
-        )
-        append_now(running.context, entry)
-        ids += entry.prediction_ids()
-    return ids
-
-
-def _cut(encoded: Encoded, rows: slice) -> Encoded:
-    places = enumerate(range(rows.start, rows.stop)) if encoded.texts else ()
-    return replace(
-        encoded,
-        given=encoded.given[rows],
-        flags=encoded.flags[rows],
-        ids=encoded.ids[rows],
-        as_of=encoded.as_of[rows] if len(encoded.as_of) > 1 else encoded.as_of,
-        texts={place: encoded.texts[row] for place, row in places if row in encoded.texts},
-    )

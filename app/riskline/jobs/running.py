@@ -29,10 +29,12 @@ class RunningJob:
     def progress(self, share: float, stage: str) -> None:
         if time.monotonic() - self._reported >= _PROGRESS_SECONDS:
             with suppress(*OUTAGES):  # A restart of the database need not cost a long fit.
-                values = {"progress": round(share, 3), "stage": stage}
-                if not queue.update_leased(self.context, self.job, **values):
-                    raise ConflictError(_LEASE_LOST)
+                self.update(progress=round(share, 3), stage=stage)
             self._reported = time.monotonic()
+
+    def update(self, **columns: object) -> None:
+        if not queue.update_leased(self.context, self.job, **columns):
+            raise ConflictError(_LEASE_LOST)
 
     @contextmanager
     def finish(self) -> Iterator[tuple[Session, Job]]:

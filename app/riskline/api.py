@@ -1,14 +1,12 @@
 """The HTTP application."""
 
 import gc
-import multiprocessing
 import signal
-import tempfile
+import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from multiprocessing.process import BaseProcess
 from urllib.parse import urlsplit
 
 import structlog
@@ -25,6 +23,7 @@ from riskline.jobs.hooks import clear_scratch
 from riskline.logs import configure_logs
 from riskline.metrics.counts import Counts
 from riskline.predictions.inbox import InboxWriter
+from riskline.processes import when_supervisor_ends
 from riskline.registry.champions import Champions
 from riskline.request_ids import HEADER, bind_request_id
 from riskline.settings import Settings
@@ -38,6 +37,8 @@ _NEVER_REFUSED = ("/health/", "/metrics")
 _REFRESH_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
 _SAVE_SECONDS = 1.0
+_SWITCH_SECONDS = 0.001
+"""A prediction waits several times for a busy thread to give up the interpreter."""
 _OBJECTS_BETWEEN_COLLECTIONS = 2_000
 
 log = structlog.get_logger()
@@ -99,20 +100,14 @@ class Application:
 def create_application() -> Application:
     """Build the application from the environment, on a database that is already migrated."""
     configure_logs()
-    if supervisor := multiprocessing.parent_process():
-        threading.Thread(target=_end_with, args=(supervisor,), daemon=True).start()
+    # Left alone, uvicorn's processes would keep the port after their supervisor is killed.
+    when_supervisor_ends(lambda: signal.raise_signal(signal.SIGTERM))
     context = Context(Settings())
-    tempfile.tempdir = str(context.scratch.folder())  # Forms are spooled there.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     application = Application(context)
     gc.freeze()  # A full collection over the libraries' objects would stall requests.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return application
-
-
-def _end_with(supervisor: BaseProcess) -> None:
-    """Left alone, uvicorn's processes would keep the port after their supervisor is killed."""
-    supervisor.join()
-    signal.raise_signal(signal.SIGTERM)
 
 
 def _create_api(context: Context) -> FastAPI:

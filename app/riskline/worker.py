@@ -8,7 +8,8 @@ import structlog
 
 from riskline.chores import WORKER_CHORES, Chore
 from riskline.context import Context
-from riskline.jobs.slots import Children, Slot
+from riskline.jobs.nursery import Nursery
+from riskline.jobs.slots import Slot
 from riskline.logs import configure_logs
 from riskline.processes import when_parent_ends
 from riskline.settings import Settings
@@ -22,17 +23,17 @@ def run_worker(context: Context, stop: threading.Event) -> None:
     """Work until `stop` is set or a signal asks for it; running jobs go back to the queue."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    children = Children()
-    children.prepare()
-    slots = [Slot(children, stop) for _ in range(context.settings.job_slots)]
+    nursery = Nursery()
+    slots = [Slot(nursery, stop) for _ in range(context.settings.job_slots)]
     chores = [*WORKER_CHORES, *(Chore(slot.run_next_job, _POLL_SECONDS) for slot in slots)]
     threads = [chore.start(context, stop) for chore in chores]
     log.info("worker_started")
     while not stop.is_set():  # A signal that another thread receives would not end a `join`.
         time.sleep(_POLL_SECONDS)
+    nursery.close_if_starting()
     for thread in threads:
         thread.join()
-    children.close()
+    nursery.close()
     context.scratch.clear_abandoned()
     context.close()
 

@@ -11,12 +11,13 @@ from collections import Counter
 
 import polars as pl
 import psutil
-from sqlalchemy import select, text
+from sqlalchemy import func, select, text
 
 from benchmarks.faults.rig import Load, is_running
 from riskline.jobs.tables import UNFINISHED, Job
+from riskline.predictions.tables import Prediction
 from tests.server import eventually, unique
-from tests.service.customers import RECORD, customers
+from tests.service.customers import RECORD, bundle, customers
 
 _BATCH_ROWS = 500
 _SWEEP = """
@@ -31,6 +32,7 @@ with context.database.read() as session:
 def kills(rig, count, seed=0):
     chance, name = random.Random(seed), unique("killed")
     table, accepted, victims = customers(_BATCH_ROWS).write_csv(), [], Counter()
+    scored = rig.api.add_model(bundle())
     with Load(rig, pause=0.05) as load:
         span = _job_seconds(rig)
         for turn in range(count):
@@ -40,20 +42,19 @@ def kills(rig, count, seed=0):
             replica = chance.choice(rig.replicas)
             if not _unfinished(rig):
                 accepted.append(rig.submit_training(name, replica))
-                path = f"/v1/models/{rig.model}/batch"
+                path = f"/v1/models/{scored}/batch"
                 accepted.append(replica.call("POST", path, 202, content=table))
             if victim == "API":
                 time.sleep(chance.uniform(0, 0.5))
                 rig.kill(replica.process)
                 replica.start()
                 continue
-            # A child spends its first seconds on imports, where a kill would prove little.
+            # A worker spends its first seconds on imports, where a kill would prove little.
             eventually(lambda: _is_at_work(rig) or not _unfinished(rig))
             time.sleep(chance.uniform(0, 1.3 * span))
             victims["while a job ran"] += _is_at_work(rig)
             if victim == "fit":
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    rig.fit().kill()
+                _each(rig.fits(), psutil.Process.kill)
             else:
                 rig.kill(rig.worker)
                 rig.start_worker()
@@ -72,12 +73,21 @@ def kills(rig, count, seed=0):
         assert result.height == _BATCH_ROWS
         answered |= dict(result.select("prediction_id", "probability").iter_rows())
     rig.require_logged(answered)
+    with rig.database.read() as session:
+        batched = session.scalar(select(func.count()).where(Prediction.model == scored))
+    assert batched == _BATCH_ROWS * len(jobs[1::2]), "a batch was logged twice"
     eventually(lambda: not any(map(is_running, rig.ended)))
     return (
         f"{count} kills ({victims['API']} API, {victims['worker']} worker, {victims['fit']} fit; "
         f"{victims['while a job ran']} in mid-job): all {len(answered):,} answers logged, all "
         f"{len(jobs)} jobs ended once, all {len(versions)} versions whole"
     )
+
+
+def _each(processes, act):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            act(process)
 
 
 def _job_seconds(rig):
@@ -97,7 +107,7 @@ def _unfinished(rig):
 def _is_at_work(rig):
     """A child makes its scratch folder when it takes up a job."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return any(file.path.endswith(".lock") for file in rig.fit().open_files())
+        return any(file.path.endswith(".lock") for fit in rig.fits() for file in fit.open_files())
     return False
 
 
@@ -106,14 +116,12 @@ def _freeze_in_mid_job(rig, *, with_worker):
     job = rig.submit_training()
     while True:
         eventually(lambda: _is_at_work(rig) or not _unfinished(rig))
-        frozen = [rig.fit(), *[psutil.Process(rig.worker.pid)] * with_worker]
-        for process in frozen:
-            process.suspend()
+        frozen = [*(fits := rig.fits()), *[psutil.Process(rig.worker.pid)] * with_worker]
+        _each(frozen, psutil.Process.suspend)
         state = rig.job(job)["state"]
-        if state == "running" and _can_write(rig):
+        if state == "running" and len(fits) == 1 and _can_write(rig):
             return job, frozen
-        for process in frozen:
-            process.resume()
+        _each(frozen, psutil.Process.resume)
         if state not in UNFINISHED:
             job = rig.submit_training()
 
@@ -153,11 +161,9 @@ def paused_worker(rig):
 def hopeless_jobs(rig):
     rig.replace_worker(job_attempts=2)
     job = rig.submit_training()
-    while (state := rig.job(job)["state"]) in UNFINISHED:
-        for child in psutil.Process(rig.worker.pid).children() * (state == "running"):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                child.kill()
-        time.sleep(0.05)
+    while rig.job(job)["state"] in UNFINISHED:
+        _each(rig.fits(), psutil.Process.kill)
+        time.sleep(0.02)
     errors = [rig.job(job)["error"]]
     for limit in ({"job_max_memory_mb": 30}, {"job_max_seconds": 0.1}):
         rig.replace_worker(**limit)

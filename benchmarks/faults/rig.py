@@ -96,9 +96,10 @@ class Rig:
             signal()
             process.wait(120)
 
-    def fit(self):
-        """Return the worker's child: with one slot there is one at a time."""
-        return eventually(lambda: psutil.Process(self.worker.pid).children())[0]
+    def fits(self):
+        """Return the worker's grandchildren: with one slot there is at most one."""
+        worker = psutil.Process(self.worker.pid)
+        return list(set(worker.children(recursive=True)) - set(worker.children()))
 
     @cached_property
     def dataset(self):

@@ -144,10 +144,10 @@ def test_a_bundle_that_storage_cuts_short_cannot_be_registered(context):
 
 def test_a_job_whose_process_exits_quietly_is_retried_and_then_failed(context):
     submit(context)
-    children = SimpleNamespace(
-        assign=lambda _: subprocess.Popen([sys.executable, "-c", ""]), prepare=lambda: None
+    nursery = SimpleNamespace(
+        is_ready=lambda: True, start=lambda *_: None, exit_code=lambda _: 0, stop=lambda _: None
     )
-    while Slot(children, threading.Event()).run_next_job(context):
+    while Slot(nursery, threading.Event()).run_next_job(context):
         pass
     with context.database.read() as session:
         job = session.scalars(select(Job)).one()

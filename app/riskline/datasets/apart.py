@@ -18,7 +18,7 @@ import msgspec
 import psutil
 
 from riskline.errors import BusyError, InvalidError
-from riskline.processes import start_child, when_parent_ends
+from riskline.processes import be_first_to_go, start_child, when_parent_ends
 from riskline_models.errors import LimitError, RisklineError
 
 if TYPE_CHECKING:
@@ -98,8 +98,7 @@ def _outcome(name: str, arguments: list[Any]) -> tuple[str, Any]:
 
 
 def _main() -> None:
-    with contextlib.suppress(OSError):  # Out of memory, Linux then ends this and not the API.
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    be_first_to_go()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # A traceback or a panic can quote a cell.
     name, arguments, answer = msgspec.json.decode(sys.stdin.buffer.readline())
     when_parent_ends(lambda: os._exit(1))

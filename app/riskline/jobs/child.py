@@ -1,11 +1,8 @@
-"""The process that runs one job. It starts early, so that its imports are done when a job comes."""
+"""The process that runs one job."""
 
 import contextlib
 import os
-import signal
-import sys
 import tempfile
-from pathlib import Path
 
 import structlog
 
@@ -16,7 +13,7 @@ from riskline.jobs import queue
 from riskline.jobs.running import TASKS, RunningJob
 from riskline.jobs.tables import Job
 from riskline.logs import configure_logs, mute_native_output
-from riskline.processes import when_parent_ends
+from riskline.processes import be_first_to_go, when_supervisor_ends
 from riskline.settings import Settings
 from riskline_models.errors import RisklineError
 
@@ -57,21 +54,13 @@ def _engine(scheduler: str | None) -> contextlib.AbstractContextManager[None]:
     return on_cluster(scheduler)
 
 
-def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # The worker decides when a job stops.
-        signal.signal(number, signal.SIG_IGN)
-    with contextlib.suppress(OSError):  # Out of memory, Linux then ends a job and not the API.
-        Path("/proc/self/oom_score_adj").write_text("1000")
+def main(job_id: str, lease: str) -> None:
+    be_first_to_go()
+    when_supervisor_ends(lambda: os._exit(1))
     configure_logs()
     mute_native_output()
     context = Context(Settings())
     import_features("tasks")
-    if assignment := sys.stdin.readline().split():
-        when_parent_ends(lambda: os._exit(1))
-        run(context, *assignment)
+    run(context, job_id, lease)
     context.scratch.close()
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

@@ -163,10 +163,10 @@ class Database:
             yield session
         self.checkpoint()
 
-    def checkpoint(self) -> None:
-        """Call this after a commit."""
+    def checkpoint(self, written: int = 0) -> None:
+        """Call this after a commit, with its size in bytes if it may be large."""
         if self.is_sqlite:
-            self._checkpoints.run_if_due()
+            self._checkpoints.run_if_due(written)
 
 
 def _begin_postgres_write(connection: Connection) -> None:

@@ -13,6 +13,8 @@ from sqlalchemy import Connection
 LOCK_WAIT_SECONDS = 20
 
 _CHECKPOINT_SECONDS = 1.0
+_CHECKPOINT_BYTES = 2 << 20
+"""Writers wait for a checkpoint, so none may have much to move."""
 _POLL_SECONDS = 0.0003
 _PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=0")
 
@@ -52,18 +54,23 @@ class Checkpoints:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._last = time.monotonic()
+        self._last, self._written = time.monotonic(), 0
 
-    def run_if_due(self) -> None:
-        if time.monotonic() - self._last < _CHECKPOINT_SECONDS:
+    def run_if_due(self, written: int) -> None:
+        self._written += written
+        if self._written < _CHECKPOINT_BYTES and self._is_recent():
             return
-        # If another process has just done it, a worker at low priority need not hold the lock.
-        with suppress(OSError):
-            if 0 < time.time() - self._file.stat().st_mtime < _CHECKPOINT_SECONDS:
-                return
         connect = partial(sqlite3.connect, self._file, timeout=0)
         # Where another writer has the lock, or the disk is full, a later commit tries again.
         with suppress(sqlite3.Error), closing(connect()) as holder, closing(connect()) as mover:
             holder.execute("BEGIN IMMEDIATE")
             mover.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            self._last = time.monotonic()
+            self._last, self._written = time.monotonic(), 0
+
+    def _is_recent(self) -> bool:
+        if time.monotonic() - self._last < _CHECKPOINT_SECONDS:
+            return True
+        # If another process has just done it, a worker at low priority need not hold the lock.
+        with suppress(OSError):
+            return 0 < time.time() - self._file.stat().st_mtime < _CHECKPOINT_SECONDS
+        return False

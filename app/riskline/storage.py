@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, Protocol
 
+from riskline.database import new_id
 from riskline.errors import UnavailableError
 
 _CHUNK_BYTES = 1 << 20
@@ -35,6 +36,18 @@ class Storage(Protocol):
         """Return the keys in a folder, each with its time of writing in seconds since 1970."""
 
 
+def open_steady(path: Path) -> IO[bytes]:
+    """Open a file that reaches the disk as it is written.
+
+    Flushed all at once, a large file would hold up the log's commits, and so every prediction.
+    """
+
+    def open_synchronous(name: str, flags: int) -> int:
+        return os.open(name, flags | getattr(os, "O_DSYNC", 0), 0o600)
+
+    return open(path, "wb", _CHUNK_BYTES, opener=open_synchronous)
+
+
 def _missing(key: str) -> UnavailableError:
     return UnavailableError(f"The stored file {key} is missing.")
 
@@ -46,16 +59,16 @@ class LocalStorage:
     def put(self, key: str, content: IO[bytes]) -> None:
         target = self._root / key
         target.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(dir=target.parent, suffix=".partial")
+        partial = target.with_name(f"{new_id()}.partial")
         try:
-            with os.fdopen(descriptor, "wb") as file:
+            with open_steady(partial) as file:
                 shutil.copyfileobj(content, file)
                 file.flush()
-                os.fsync(descriptor)
-            Path(partial).replace(target)
+                os.fsync(file.fileno())
+            partial.replace(target)
             _keep_names(target.parent)
         finally:
-            Path(partial).unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
 
     def chunks(self, key: str) -> Iterator[bytes]:
         with self._existing(key).open("rb") as file:
@@ -66,6 +79,7 @@ class LocalStorage:
         return self._existing(key)
 
     def delete(self, key: str) -> None:
+        self._require_root()
         (self._root / key).unlink(missing_ok=True)
 
     def list(self, folder: str = "") -> dict[str, float]:
@@ -78,10 +92,13 @@ class LocalStorage:
 
     def _existing(self, key: str) -> Path:
         if not (path := self._root / key).is_file():
-            if not self._root.is_dir():  # A volume that is not mounted is an outage.
-                raise FileNotFoundError(errno.ENOENT, "The storage folder is missing")
+            self._require_root()
             raise _missing(key)
         return path
+
+    def _require_root(self) -> None:
+        if not self._root.is_dir():  # A volume that is not mounted is an outage.
+            raise FileNotFoundError(errno.ENOENT, "The storage folder is missing")
 
 
 def _keep_names(folder: Path) -> None:
@@ -121,6 +138,7 @@ class S3Storage:
             try:
                 found = self._store.get(key)
             except FileNotFoundError:
+                self._require_bucket(key)
                 raise _missing(key) from None
             yield from map(bytes, found.stream(_CHUNK_BYTES))
 
@@ -130,13 +148,20 @@ class S3Storage:
         return Path(file.name)
 
     def delete(self, key: str) -> None:
-        with _translated(), suppress(FileNotFoundError):
-            self._store.delete(key)
+        with _translated():
+            try:
+                self._store.delete(key)
+            except FileNotFoundError:
+                self._require_bucket(key)
 
     def list(self, folder: str = "") -> dict[str, float]:
         with _translated():
             pages = self._store.list(folder or None, chunk_size=1_000)
             return {one["path"]: one["last_modified"].timestamp() for page in pages for one in page}
+
+    def _require_bucket(self, key: str) -> None:
+        """A missing bucket answers as a missing file does, except to a listing."""
+        self.list(key)
 
 
 @contextmanager

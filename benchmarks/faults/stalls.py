@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,8 @@ from tests.server import unique
 from tests.service.customers import RECIPE, RECORD, customers
 
 _RATE = 100
-_IDLE_SECONDS = 10
+_IDLE_SECONDS = 4
+_REPEATS = 3
 _UPLOAD_ROWS, _TRAINING_ROWS = 5_000_000, 200_000
 
 
@@ -22,7 +24,9 @@ def stalls(rig):
         for number in range(_UPLOAD_ROWS // _TRAINING_ROWS):
             renamed = part.with_columns(customer=f"{number}-" + part["customer"])
             renamed.write_csv(out, include_header=not number)
+        os.fsync(out.fileno())  # Or the client's own file would be flushed in mid-measurement.
     dataset = rig.api.upload(part)
+    rig.api.predict(rig.model, RECORD)
 
     def upload():
         with file.open("rb") as content:
@@ -45,7 +49,7 @@ def _timed(rig, work):
     api, body = psutil.Process(rig.api.process.pid), json.dumps(RECORD).encode()
     waits, memory, due = [], 0, time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
-        working = pool.submit(work)
+        working = pool.submit(lambda: [work() for _ in range(_REPEATS)])
         while not working.done():
             time.sleep(max(0, (due := due + 1 / _RATE) - time.perf_counter()))
             path = f"/v1/models/{rig.model}/predict"
@@ -55,4 +59,5 @@ def _timed(rig, work):
             waits.append(time.perf_counter() - due)
             memory = max(memory, api.memory_info().rss)
         working.result()
-    return f"p99 {np.quantile(waits, 0.99) * 1e3:.1f} ms, API {memory / 1e6:.0f} MB"
+    p99, worst = np.quantile(waits, [0.99, 1]) * 1e3
+    return f"p99 {p99:.1f} ms, worst {worst:.0f} ms, API {memory / 1e6:.0f} MB"

@@ -8,7 +8,7 @@ from http.client import HTTPResponse
 import pytest
 
 from tests.server import unique
-from tests.service.customers import RECORD, bundle
+from tests.service.customers import RECORD, bundle, customers
 
 BODY = json.dumps(RECORD).encode()
 H2C = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
@@ -109,3 +109,18 @@ def test_a_prediction_with_an_idempotency_key_is_logged_once(server, model):
     first, second = (server.call("POST", f"{path}/predict", **request) for _ in range(2))
     assert first == second
     assert server.call("GET", f"{path}/predictions", params={"id": id})["total"] == 1
+
+
+def test_a_forms_one_file_is_taken_whole_or_not_at_all(server):
+    table = customers(rows=20_000)
+    file = ("table.csv", table.write_csv())
+    form = {"data": {"note": "a,b"}, "files": {"file": file}}
+    assert server.call("POST", "/v1/datasets", 201, **form)["rows"] == table.height
+    for files in ({"a": file, "b": file}, {"note": (None, "text")}):
+        assert "one file" in server.call("POST", "/v1/datasets", 422, files=files)["detail"]
+    whole = server.admin.build_request("POST", "/v1/datasets", **form)
+    kind = {"Content-Type": whole.headers["Content-Type"]}
+    for body in (whole.read()[:-5_000], b"no form"):
+        assert (
+            "form" in server.call("POST", "/v1/datasets", 400, content=body, headers=kind)["detail"]
+        )

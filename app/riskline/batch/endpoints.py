@@ -16,8 +16,9 @@ from riskline.errors import InvalidError, MalformedError
 from riskline.jobs.queue import get_job
 from riskline.jobs.schemas import JobView, accepted
 from riskline.jobs.tables import UNFINISHED, Job, JobState
-from riskline.web.bodies import FILE_BODY, parse_json, receive_file, validate_body
+from riskline.web.bodies import parse_json, validate_body
 from riskline.web.routing import AppContext, ModelName, create_router
+from riskline.web.uploads import FILE_BODY, received_file
 
 router = create_router("/v1", "batch")
 
@@ -42,8 +43,7 @@ async def score_batch(
     response: Response,
 ) -> JobView | Response:
     """Score a file, which is not kept, or `{"dataset": ID}`."""
-    with context.scratch() as scratch:
-        file = await receive_file(request, scratch, context.settings.max_upload_bytes)
+    async with received_file(request) as file:
         reference = _dataset_reference(file, options)
         options, source = (reference, None) if reference else (options, file)
         job = await run_in_threadpool(submit_batch, context, caller, name, options, source)

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from riskline.auth.access import Trainer
 from riskline.datasets.service import add_dataset, get_dataset, visible_datasets
-from riskline.web.bodies import FILE_BODY, receive_file
 from riskline.web.routing import AppContext, Page, Paging, View, create_router
+from riskline.web.uploads import FILE_BODY, received_file
 from riskline_models.tables import ReadOptions
 
 router = create_router("/v1/datasets", "datasets")
@@ -37,8 +37,7 @@ async def upload_dataset(
     context: AppContext,
 ) -> DatasetView:
     """Take a table as the body, as a form's file, or as `{"records": [...]}`."""
-    with context.scratch() as scratch:
-        file = await receive_file(request, scratch, context.settings.max_upload_bytes)
+    async with received_file(request) as file:
         dataset = await run_in_threadpool(add_dataset, context, caller, file, options, options.name)
     response.headers["Location"] = request.url_for("read_dataset", dataset_id=dataset.id).path
     return DatasetView.model_validate(dataset)

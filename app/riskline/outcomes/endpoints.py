@@ -7,8 +7,8 @@ from riskline.auth.access import Reader, Scorer, Trainer
 from riskline.outcomes.policy import Policy, get_policy, set_policy
 from riskline.outcomes.reading import OutcomeList, OutcomeOptions
 from riskline.outcomes.service import Receipt, receive_outcomes
-from riskline.web.bodies import FILE_BODY, receive_file
 from riskline.web.routing import AppContext, ModelName, create_router
+from riskline.web.uploads import FILE_BODY, received_file
 
 router = create_router("/v1/models/{name}/outcomes", "outcomes")
 
@@ -25,8 +25,7 @@ async def report_outcomes(
     request: Request,
 ) -> Receipt:
     """Say what became of scored records, as JSON or as a table."""
-    with context.scratch() as scratch:
-        file = await receive_file(request, scratch, context.settings.max_upload_bytes)
+    async with received_file(request) as file:
         return await run_in_threadpool(receive_outcomes, context, caller, name, file, options)
 
 

@@ -36,9 +36,10 @@ def _connect(context: Context) -> Connection:
 
 def append_now(context: Context, entry: Entry) -> None:
     """Commit one entry from code that is not on the event loop."""
+    packed = entry.pack()
     with _connect(context) as connection:
-        connection.execute(inbox.insert().values(_row((entry.id,), (entry.pack(),))))
-    context.inbox.checkpoint()
+        connection.execute(inbox.insert().values(_row((entry.id,), (packed,))))
+    context.inbox.checkpoint(len(packed))
 
 
 class InboxWriter:
@@ -87,7 +88,7 @@ class InboxWriter:
             is_committed = self._try_commit(ids, packed)
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 futures[0].get_loop().call_soon_threadsafe(self._end, futures, is_committed)
-            self._context.inbox.checkpoint()
+            self._context.inbox.checkpoint(sum(map(len, packed)))
         self._disconnect()
 
     def _end(self, futures: "tuple[asyncio.Future[None], ...]", is_committed: bool) -> None:

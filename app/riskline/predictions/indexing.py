@@ -53,7 +53,10 @@ def index_some(context: Context) -> bool:
                 insert_many(session, Prediction, block.rows())
                 indexed.fire(context, session, block)
         write_state(session, _MOVED, keys)
-    return len(keys) == _MAX_ROWS or sum(map(len, packed)) >= _MAX_BYTES
+    size = sum(map(len, packed))
+    context.database.checkpoint(size)
+    context.inbox.checkpoint(size)  # Deleting overwrites as much.
+    return len(keys) == _MAX_ROWS or size >= _MAX_BYTES
 
 
 def index_all(context: Context) -> None:

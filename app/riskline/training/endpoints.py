@@ -19,8 +19,8 @@ from riskline.training.schemas import (
     ValidationView,
 )
 from riskline.training.service import import_version, submit_training
-from riskline.web.bodies import FILE_BODY, receive_file
 from riskline.web.routing import AppContext, ModelName, Page, Paging, VersionNumber, create_router
+from riskline.web.uploads import FILE_BODY, received_file
 from riskline_models.bundle import MAX_UNPACKED_BYTES
 from riskline_models.catalog import describe_methods
 
@@ -56,8 +56,7 @@ async def import_bundle(
     promote: PromoteRule = "if_better",
 ) -> NewVersion:
     """Add a bundle, from an export or from `riskline train`, as a version."""
-    with context.scratch() as scratch:
-        file = await receive_file(request, scratch, MAX_UNPACKED_BYTES)
+    async with received_file(request, MAX_UNPACKED_BYTES) as file:
         content = await run_in_threadpool(file.read_bytes)
     return await run_in_threadpool(import_version, context, caller, name, content, promote)
 

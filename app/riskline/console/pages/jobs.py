@@ -16,8 +16,8 @@ from riskline.jobs import endpoints as api
 from riskline.jobs import queue
 from riskline.jobs.tables import Job, JobState
 from riskline.registry.versions import get_champion, get_model
-from riskline.web.bodies import receive_file
 from riskline.web.routing import ModelName, Paging, Window
+from riskline.web.uploads import received_file
 
 router = page_router()
 
@@ -63,8 +63,7 @@ async def score_upload(
     name: ModelName, visit: Scorer, options: Annotated[BatchOptions, Query()]
 ) -> Response:
     context = visit.context
-    with context.scratch() as scratch:
-        file = await receive_file(visit.request, scratch, context.settings.max_upload_bytes)
+    async with received_file(visit.request) as file:
         job = await run_in_threadpool(submit_batch, context, visit.caller, name, options, file)
     return visit.go_to(f"/jobs/{job.id}")
 

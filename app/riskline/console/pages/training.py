@@ -18,8 +18,9 @@ from riskline.privacy.deletion import delete_dataset
 from riskline.training.recipes import complete_recipe, predecessor
 from riskline.training.schemas import TrainRequest
 from riskline.training.service import plan_training, submit_training
-from riskline.web.bodies import receive_file, validate_body
+from riskline.web.bodies import validate_body
 from riskline.web.routing import MODEL_NAME_PATTERN
+from riskline.web.uploads import received_file
 from riskline_models.catalog import entries
 from riskline_models.errors import RisklineError
 from riskline_models.recipe import Recipe, Strict
@@ -52,8 +53,7 @@ def show_upload(visit: Trainer, model: Retrained = None) -> Response:
 @router.post("/datasets")
 async def upload_table(visit: Trainer, options: Annotated[_Upload, Query()]) -> Response:
     context, caller = visit.context, visit.caller
-    with context.scratch() as scratch:
-        file = await receive_file(visit.request, scratch, context.settings.max_upload_bytes)
+    async with received_file(visit.request) as file:
         dataset = await run_in_threadpool(add_dataset, context, caller, file, options, options.name)
     return visit.go_to(f"/datasets/{dataset.id}", model=options.model)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
-HEADS = {"registry": "registry_1", "inbox": "inbox_1"}
+HEADS = {"registry": "registry_2", "inbox": "inbox_2"}
 
 
 class NewerDatabaseError(OSError):

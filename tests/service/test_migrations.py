@@ -8,6 +8,13 @@ from riskline.predictions.tables import inbox_metadata
 from riskline.settings import Settings
 from riskline.startup import open_context
 
+# Under a language's own order, a range of ids would not be a span of time.
+_ID_COLLATIONS = """
+    SELECT DISTINCT collation_name FROM information_schema.columns
+    WHERE column_name IN ('prediction_id', 'newest', 'oldest')
+    OR (table_name, column_name) = ('predictions', 'id')
+"""
+
 
 def test_the_revisions_build_the_tables_that_the_code_declares(new_database, tmp_path):
     context = open_context(Settings(home=tmp_path, database_url=new_database()))
@@ -21,6 +28,9 @@ def test_the_revisions_build_the_tables_that_the_code_declares(new_database, tmp
             assert (
                 compare_metadata(MigrationContext.configure(connection, opts=own), metadata) == []
             )
+    if not context.database.is_sqlite:
+        with context.database.read() as session:
+            assert session.scalars(text(_ID_COLLATIONS)).all() == ["C"]
     context.close()
 
 

@@ -5,6 +5,7 @@ from sqlalchemy import BigInteger, Double, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from riskline.database import Base
+from riskline.predictions.tables import ORDERED_ID
 from riskline.registry.tables import ModelRow
 
 
@@ -29,7 +30,7 @@ class Feed(OfModel, Base):
     """It has reported on a prediction without a record id, so its silence speaks of those too."""
     restarted_at: Mapped[float] = mapped_column(Double, default=0.0)
     """When the rules last changed."""
-    swept_to: Mapped[str | None] = mapped_column(default="")
+    swept_to: Mapped[str | None] = mapped_column(ORDERED_ID, default="")
     """Predictions up to this id are labelled. None while older rules' labels are being cleared."""
     revision: Mapped[int] = mapped_column(BigInteger, default=0)
     """Goes up whenever a label changes."""
@@ -62,7 +63,7 @@ class Label(OfModel, Base):
     version: Mapped[int] = mapped_column(primary_key=True)
     tier: Mapped[int] = mapped_column(primary_key=True)
     """One label in 2**n has tier n or above, so a random sample is a range of the key."""
-    prediction_id: Mapped[str] = mapped_column(primary_key=True)
+    prediction_id: Mapped[str] = mapped_column(ORDERED_ID, primary_key=True)
     subject: Mapped[str]
     subject_hash: Mapped[int] = mapped_column(BigInteger)
     at: Mapped[float] = mapped_column(Double)

@@ -3,13 +3,16 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from riskline.database import Base
 
+ORDERED_ID = String().with_variant(String(collation="C"), "postgresql")
+"""For prediction ids, whose ranges are spans of time. Some languages sort aa after z."""
+
 inbox_metadata = MetaData(naming_convention=Base.metadata.naming_convention)
 
 inbox = Table(
     "inbox",
     inbox_metadata,
-    Column("newest", String, primary_key=True),
-    Column("oldest", String, nullable=False),
+    Column("newest", ORDERED_ID, primary_key=True),
+    Column("oldest", ORDERED_ID, nullable=False),
     Column("entries", LargeBinary, nullable=False),
 )
 """A row for each commit: packed entries, and the range of their ids."""
@@ -25,7 +28,7 @@ class Prediction(Base):
         {"sqlite_with_rowid": False},
     )
 
-    id: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(ORDERED_ID, primary_key=True)
     model: Mapped[str]
     version: Mapped[int]
     record_id: Mapped[str | None]

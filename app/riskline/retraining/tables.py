@@ -5,7 +5,7 @@ from sqlalchemy import Double, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from riskline.database import Base, new_id, now
-from riskline.predictions.tables import Prediction
+from riskline.predictions.tables import ORDERED_ID, Prediction
 from riskline.registry.tables import ModelRow
 
 
@@ -45,8 +45,8 @@ class ShadowBacklog(Base):
     __tablename__ = "shadow_backlog"
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
-    first: Mapped[str] = mapped_column(index=True)
-    last: Mapped[str]
+    first: Mapped[str] = mapped_column(ORDERED_ID, index=True)
+    last: Mapped[str] = mapped_column(ORDERED_ID)
     model: Mapped[str] = _of_model()
     served_by: Mapped[int]
     version: Mapped[int]
@@ -59,7 +59,7 @@ class ShadowScore(Base):
     __table_args__ = (Index(None, "model", "version"), {"sqlite_with_rowid": False})
 
     prediction_id: Mapped[str] = mapped_column(
-        ForeignKey(Prediction.id, ondelete="CASCADE"), primary_key=True
+        ORDERED_ID, ForeignKey(Prediction.id, ondelete="CASCADE"), primary_key=True
     )
     version: Mapped[int] = mapped_column(primary_key=True)
     model: Mapped[str]

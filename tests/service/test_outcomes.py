@@ -10,8 +10,10 @@ from sqlalchemy import func, select
 
 from riskline.outcomes import labels
 from riskline.outcomes.cases import Report, find_cases
+from riskline.outcomes.labelling import relabel
 from riskline.outcomes.reading import Vocabulary, read_file
-from riskline.outcomes.tables import Outcome
+from riskline.outcomes.tables import Feed, Label, Outcome
+from riskline.predictions.indexing import index_all
 from riskline.predictions.tables import Prediction
 from riskline.privacy.erasure import erasing
 from riskline.privacy.retention import apply_retention
@@ -206,6 +208,46 @@ def test_silence_is_a_negative_only_where_the_feed_is_complete(server):
     assert counts(server, name) == (3, 3)
 
 
+@pytest.mark.parametrize(
+    "unknown", [[7], ["x1", "x2", "x3", "x4", "x5"]], ids=["lost zeros", "mostly unknown"]
+)
+def test_events_that_miss_their_records_do_not_become_negatives(server, unknown):
+    name, ids = server.add_model(bundle()), ["0007", "1000", "1001"]
+    log_earlier(server, name, {200: customers(3).with_columns(customer=pl.Series(ids))})
+    set_policy(server, name, horizon=90)
+    events = ({"id": id, "outcome": True} for id in [*unknown, *ids[1:]])
+    problem = report(server, name, *events, complete_through=days_ago(0), status=422)
+    assert "into negatives" in problem["detail"] and counts(server, name) == (2, 2)
+    report(server, name, {"id": "nobody", "outcome": True}, complete_through=days_ago(0))
+    assert counts(server, name) == (3, 2)
+
+
+def test_an_undated_event_is_taken_only_where_one_case_is_open(server):
+    name, table = server.add_model(bundle()), customers(1)
+    log_earlier(server, name, {400: table, 200: table})
+    set_policy(server, name, horizon=90)
+    event = {"id": table["customer"][0], "outcome": True}
+    problem = report(server, name, event, complete_through=days_ago(0), status=422)
+    assert problem["errors"][0]["id"] == event["id"] and counts(server, name) == (0, 0)
+    report(server, name, complete_through=days_ago(300))
+    for _ in range(2):
+        report(server, name, event, complete_through=days_ago(0))
+        assert counts(server, name) == (2, 1)
+
+
+def test_more_cases_than_a_statement_takes_parameters(server):
+    name = server.add_model(bundle())
+    ids = log_earlier(server, name, {1: customers(2)})[1]
+    with context_of(server) as context:
+        index_all(context)
+        with context.database.write() as session:
+            feed = Feed(model=name, horizon=1.0, complete_through=1e12, revision=0)
+            every = [ids[0], *(f"{row:025x}" for row in range(66_000)), ids[1]]
+            history = [(id, row * 1e5, 1, 0.5, "one") for row, id in enumerate(every)]
+            relabel(session, feed, {"one": history}, {"one": {}})
+            assert session.scalar(select(func.count()).where(Label.model == name)) == 2
+
+
 def test_labelled_cases_hold_the_inputs_as_sent(server):
     name, table = server.add_model(bundle()), customers(30, seed=4)
     table[3, "spend"] = None
@@ -243,6 +285,9 @@ def test_erasure_and_retention(server):
         context.settings.log_retention_days = 500
         apply_retention(context)
         assert (counts(server, name), stored(Outcome), stored(Prediction)) == ((0, 0), 0, 3)
+        context.settings.log_retention_days = 460  # The feed has stalled.
+        apply_retention(context)
+        assert stored(Prediction) == 0
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from riskline.outcomes.labelling import (
     remove_labels,
     sweep_every_model,
 )
-from riskline.outcomes.policy import hold_feed, matured_before
+from riskline.outcomes.policy import DAY, hold_feed, matured_before
 from riskline.outcomes.tables import Feed, Label, LabelCount, Outcome
 from riskline.predictions.entries import first_id_at
 from riskline.predictions.tables import Prediction
@@ -33,10 +33,14 @@ def _erase(context: Context, session: Session, model: str | None, record_id: str
 
 
 @sparing.listen
-def _spare(session: Session, model: str, spared: list[ColumnElement[bool]]) -> None:
+def _spare(
+    session: Session, model: str, cutoff: datetime, spared: list[ColumnElement[bool]]
+) -> None:
     feed = session.get(Feed, model)
     if feed and feed.horizon is not None:
-        spared.append(Prediction.at > matured_before(feed))
+        # A feed may stall for good, so the period then runs from when an outcome was overdue.
+        given_up = cutoff.timestamp() - (feed.horizon + feed.overdue_after) * DAY
+        spared.append(Prediction.at > max(matured_before(feed), given_up))
 
 
 @expiring.listen

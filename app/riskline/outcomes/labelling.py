@@ -32,6 +32,8 @@ Histories = dict[str, list[Any]]
 Reports = dict[str, dict[float, Report]]
 """By subject and anchor."""
 
+_IDS_AT_ONCE = 10_000
+"""A subject may have any number of cases, and SQLite takes 32,766 parameters."""
 _LABEL_KEY = ("model", "version", "tier", "prediction_id")
 
 
@@ -96,14 +98,20 @@ def relabel(session: Session, feed: Feed, histories: Histories, reports: Reports
                 found[version][id] = (feed.model, version, tier_of(id), id, *row)
     remove_labels(session, feed, Label.subject.in_(histories))
     for version, rows in found.items():
-        inputs = select(Prediction.id, Prediction.given, Prediction.as_of)
-        logged = session.connection().execute(inputs.where(Prediction.id.in_(rows))).all()
-        if logged:
+        if logged := _load_inputs(session, list(rows)):
             ids, given, as_of = zip(*logged, strict=True)
             values = LogReader(session, feed.model, version).subgroup_values(given, as_of)
             labels = [(*rows[id], own.tobytes()) for id, own in zip(ids, values, strict=True)]
             insert_many(session, Label, labels)
             _count(session, feed, [(version, row[6], row[9]) for row in labels], 1)
+
+
+def _load_inputs(session: Session, ids: list[str]) -> list[Any]:
+    inputs, rows = select(Prediction.id, Prediction.given, Prediction.as_of), list[Any]()
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        some = Prediction.id.in_(ids[start : start + _IDS_AT_ONCE])
+        rows += session.connection().execute(inputs.where(some))
+    return rows
 
 
 def tier_of(prediction_id: str) -> int:

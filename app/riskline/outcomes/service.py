@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 from sqlalchemy import bindparam, delete, select
@@ -17,8 +18,8 @@ from riskline.auth.roles import Caller
 from riskline.context import Context
 from riskline.database import insert_many
 from riskline.datasets.apart import SMALL_BYTES, run_apart
-from riskline.errors import InvalidError
 from riskline.outcomes.cases import Report
+from riskline.outcomes.guards import fits_earlier_case, refuse_ambiguous, refuse_mismatched
 from riskline.outcomes.labelling import (
     PAUSE_SECONDS,
     SUBJECTS_AT_ONCE,
@@ -57,6 +58,11 @@ class Receipt(BaseModel):
     unknown_count: int = 0
     undated: int = 0
     """Outcomes that came without `occurred_at`."""
+
+
+class _Unstored(NamedTuple):
+    unknown: list[Sent]
+    ambiguous: list[Sent]
 
 
 def receive_outcomes(
@@ -99,56 +105,70 @@ def record_outcomes(
 ) -> Receipt:
     through = None if complete_through is None else so_far(complete_through)
     index_all(context)
-    received_at, unknown = time.time(), []
+    received_at, left = time.time(), _Unstored([], [])
     for start in range(0, len(sent), SUBJECTS_AT_ONCE):
         if start:
             time.sleep(PAUSE_SECONDS)
         with context.database.write() as session:
             piece = sent[start : start + SUBJECTS_AT_ONCE]
-            unknown += _store(session, hold_feed(session, model), piece, received_at, through)
+            _store(session, hold_feed(session, model), piece, received_at, through, left)
+    unknown = [one.prediction_id or one.record_id or "" for one in left.unknown]
     receipt = Receipt(
-        accepted=len(sent) - len(unknown),
+        accepted=len(sent) - len(unknown) - len(left.ambiguous),
         unknown=list(dict.fromkeys(unknown))[:_LISTED_UNKNOWN],
         unknown_count=len(unknown),
         undated=sum(one.occurred_at is None for one in sent),
     )
-    if through is not None and len(unknown) >= 20 and not receipt.accepted:
-        raise InvalidError(
-            f"None of the {len(unknown):,} ids is in the model's log, so complete_through would "
-            "make every prediction a negative. Check the ids, or send complete_through alone."
-        )
+    refusal = refuse_ambiguous(left.ambiguous)
+    if through is not None and not refusal:
+        with context.database.read() as session:
+            refusal = refuse_mismatched(session, model, sent, left.unknown)
     # Last of all, so that an interrupted call never turns unstored events into silence.
     with context.database.write() as session:
         feed = hold_feed(session, model)
         if receipt.accepted:
             feed.received_at = received_at
-        if through is not None:
+        if through is not None and not refusal:
             if feed.complete_through is None and feed.horizon is not None:
                 feed.swept_to = None
             feed.complete_through = max(through, feed.complete_through or through)
         counts = {"accepted": receipt.accepted, "unknown": receipt.unknown_count}
         audit(session, caller.name, "outcomes.received", model, **counts)
+    if refusal:
+        raise refusal
     return receipt
 
 
 def _store(
-    session: Session, feed: Feed, sent: Sequence[Sent], received_at: float, through: float | None
-) -> list[str]:
-    """Store the outcomes that match the log, label their cases, and return the unknown ids."""
+    session: Session,
+    feed: Feed,
+    sent: Sequence[Sent],
+    received_at: float,
+    through: float | None,
+    left: _Unstored,
+) -> None:
+    """Store the outcomes that match the log, label their cases, and add the others to `left`."""
     named, histories = _look_up(session, feed.model, sent)
-    reports, unknown = load_reports(session, feed.model, histories), []
+    reports = load_reports(session, feed.model, histories)
     changed: dict[tuple[str, float], Report] = {}
     replaced = []
-    for record_id, prediction_id, event, occurred_at in sent:
+    for one in sent:
+        record_id, prediction_id, event, occurred_at = one
         if prediction_id:
             subject, anchor = named.get(prediction_id, ("", 0.0))
         else:
             subject = next((id for id in record_spellings(record_id or "") if id in histories), "")
         if subject not in histories:
-            unknown.append(prediction_id or record_id or "")
+            left.unknown.append(one)
             continue
         if not prediction_id:
             anchor = _latest(histories, subject, through) if occurred_at is None else occurred_at
+            is_placed = occurred_at is not None or not event
+            if not is_placed and fits_earlier_case(
+                feed, histories[subject], reports[subject], anchor
+            ):
+                left.ambiguous.append(one)
+                continue
         if anchor in reports[subject] and (subject, anchor) not in changed:
             replaced.append({"model": feed.model, "subject": subject, "anchor": anchor})
         report = Report(anchor, event, occurred_at, received_at)
@@ -160,7 +180,6 @@ def _store(
         session.connection().execute(delete(Outcome).where(*key), replaced)
     insert_many(session, Outcome, ((feed.model, key[0], *row) for key, row in changed.items()))
     relabel(session, feed, histories, reports)
-    return unknown
 
 
 def _look_up(

@@ -19,8 +19,8 @@ from riskline.registry.tables import ModelRow
 
 _LONGEST_DAYS = 50 * 365
 
-sparing: Hook[[Session, str, list[ColumnElement[bool]]]] = Hook()
-"""For a model, a listener appends conditions on `Prediction`; a row that meets one is kept."""
+sparing: Hook[[Session, str, datetime, list[ColumnElement[bool]]]] = Hook()
+"""For a model and a cutoff, a listener appends conditions on the `Prediction` rows to keep."""
 
 expiring: Hook[[Context, str, datetime]] = Hook()
 """A model's log was trimmed to this time. No transaction is open: use `delete_in_pieces`."""
@@ -34,7 +34,7 @@ def apply_retention(context: Context) -> None:
     for model in models:
         spared: list[ColumnElement[bool]] = []
         with context.database.read() as session:
-            sparing.fire(session, model, spared)
+            sparing.fire(session, model, cutoff, spared)
         count = delete_in_pieces(
             context,
             Prediction,

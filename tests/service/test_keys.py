@@ -1,6 +1,7 @@
 import stat
 
 from tests.server import unique
+from tests.service.customers import bundle
 
 
 def test_the_first_admin_key_is_private_and_stored_only_as_a_hash(server):
@@ -74,5 +75,18 @@ def test_the_command_line_rotates_and_revokes_on_a_running_server(server):
 
 
 def test_a_name_in_the_audit_trail_cannot_be_borrowed(server):
-    for name in ("admin", "riskline", "command line"):
+    revoked = new_key(server)
+    server.call("DELETE", f"/v1/keys/{revoked['id']}", 204)
+    for name in ("admin", "riskline", "command line", revoked["name"]):
         server.call("POST", "/v1/keys", 409, json={"name": name, "role": "viewer"})
+
+
+def test_a_limited_key_and_its_datasets_do_not_pass_to_a_new_model_of_the_name(server):
+    name = server.add_model(bundle())
+    old = server.client(server.new_key("trainer", models=[name, "churn"]))
+    dataset = old.post("/v1/datasets", content="a,b\n1,2").headers["Location"]
+    server.call("DELETE", f"/v1/models/{name}", 204)
+    server.add_model(bundle(), name)
+    new = server.client(server.new_key("trainer", models=[name, "churn"]))
+    assert [key.get(f"/v1/models/{name}").status_code for key in (old, new)] == [403, 200]
+    assert [key.get(dataset).status_code for key in (old, new)] == [200, 404]

@@ -1,6 +1,7 @@
 """Erasure, retention and deletion, judged by the bytes on disk as well as by the API."""
 
 import io
+import os
 import random
 import re
 import secrets
@@ -14,6 +15,7 @@ from sqlalchemy import Text, cast, select
 from riskline.auth.roles import SERVICE
 from riskline.context import Context
 from riskline.database import Base, insert_many
+from riskline.errors import UnavailableError
 from riskline.predictions.indexing import index_all
 from riskline.predictions.tables import Prediction, inbox
 from riskline.privacy.erasure import erase as erase_directly
@@ -21,6 +23,8 @@ from riskline.privacy.files import columns_holding, remove_from_result
 from riskline.privacy.retention import apply_retention
 from riskline.settings import Settings
 from riskline.startup import open_context
+from riskline.storage import BucketError, S3Storage
+from tests.bucket import Bucket
 from tests.server import Server, unique
 from tests.service.customers import RECIPE, RECORD, bundle, customers
 
@@ -108,12 +112,12 @@ def test_erasure_clears_both_stages_outcomes_and_kept_answers(idle):
     assert (trail[0]["actor"], trail[0]["details"]["record"]) == ("admin", erasure["record"])
 
 
-def test_erasure_clears_the_copies_that_sqlite_leaves_when_it_moves_rows(tmp_path):
+def test_erasure_clears_the_copies_that_sqlite_leaves_when_it_moves_rows(tmp_path, monkeypatch):
     context, chance = open_context(Settings(home=tmp_path)), random.Random(0)
     ids = [f"P{chance.randrange(10**11):011}" + "x" * chance.randrange(12) for _ in range(20_000)]
     with context.database.write() as session:
         rows = (
-            (f"{row:025x}", "m", 1, id, 0.0, 0.5, "key", "api", 0.0, bytes(row % 150), None, None)
+            (f"{row:025x}", "m", 1, id, 0.0, 0.5, "key", "api", 0.0, bytes(row % 450), None, None)
             for row, id in enumerate(ids)
         )
         insert_many(session, Prediction, rows)
@@ -128,8 +132,12 @@ def test_erasure_clears_the_copies_that_sqlite_leaves_when_it_moves_rows(tmp_pat
 
     found = set(re.findall(rb"P\d{11}x*", stored()))
     remnant = next(id for id in gone if id.encode() in found)
+    (outside := tmp_path / "outside").mkdir()
+    os.utime(outside, (0, 0))
+    monkeypatch.setenv("SQLITE_TMPDIR", str(outside))
     erase_directly(context, SERVICE, remnant, None)
     context.close()
+    assert outside.stat().st_mtime == 0  # SQLite unlinks a temporary file as it opens it.
     assert remnant.encode() not in stored()
 
 
@@ -139,9 +147,39 @@ def test_erasure_can_keep_to_one_model_and_takes_a_number_as_an_id(idle):
         idle.predict(model, RECORD | {"customer": 42}, RECORD | {"customer": 421})
     by_id = idle.upload(customers().with_columns(customer=pl.int_range(pl.len())))
     idle.upload(customers())  # Some have a tenure of 42.
+    doubt = idle.call("POST", "/v1/erasures", 409, json={"id": 42})["detail"]
+    assert all(model in doubt for model in models)
     erasure = erase(idle, {"customer": 42}, model=models[0])
     assert [logged(idle, model)["total"] for model in models] == [1, 2]
     assert [(one["id"], one["columns"]) for one in erasure["datasets"]] == [(by_id, ["customer"])]
+    assert erase(idle, {"customer": 421}, all_models=True)["predictions"] == 2
+
+
+def test_erasure_names_the_files_that_it_could_not_check(idle):
+    model, gone, before = idle.add_model(bundle()), person(), set(idle.home.glob("files/*/*"))
+    dataset = idle.upload(pl.DataFrame([gone]))
+    (file,) = set(idle.home.glob("files/*/*")) - before
+    file.unlink()
+    idle.predict(model, gone)
+    problem = idle.call("POST", "/v1/erasures", 503, json={"id": gone["customer"]})
+    assert dataset in problem["detail"] and logged(idle, model)["total"] == 0
+    idle.call("DELETE", f"/v1/datasets/{dataset}", 204)
+    erase(idle, gone)
+
+
+def test_a_missing_bucket_is_an_outage_and_not_a_missing_file(monkeypatch):
+    bucket = Bucket()
+    try:
+        for name, value in bucket.environment.items():
+            monkeypatch.setenv(name, value)
+        with pytest.raises(UnavailableError, match="is missing"):
+            next(S3Storage(bucket.url).chunks("results/one"))
+        with pytest.raises(BucketError):
+            next(S3Storage("s3://absent/state").chunks("results/one"))
+        with pytest.raises(BucketError):
+            S3Storage("s3://absent/state").delete("results/one")
+    finally:
+        bucket.remove()
 
 
 @pytest.mark.parametrize("written", ["7.0", "\0 7.0"])

@@ -54,8 +54,11 @@ def create_key(
     """Return the new key and its secret, which is not stored."""
     lock(session, "keys")
     is_reserved = name in (SERVICE.name, COMMAND_LINE)
-    if is_reserved or session.scalar(valid_keys().where(Key.name == name)):
-        raise ConflictError(f"The name {name!r} is taken; the audit trail tells keys by name.")
+    if is_reserved or session.scalar(select(Key.id).where(Key.name == name).limit(1)):
+        raise ConflictError(
+            f"The name {name!r} is taken, or once was. The log, jobs and the audit trail tell "
+            "keys by name, so choose another, or rotate that key."
+        )
     key = Key(name=name, role=role, models=models, requests_per_minute=requests_per_minute)
     secret = _issue(session, key, expires_at)
     audit(session, actor, "key.created", key=name, id=key.id, role=role, models=models)
@@ -119,7 +122,7 @@ def _issue(session: Session, key: Key, expires_at: datetime | None) -> str:
 
 
 def _require_latest(session: Session, key: Key) -> None:
-    """Otherwise a key with other rights could come back to life beside its name's new holder."""
+    """Otherwise a key that was replaced could come back to life beside its successor."""
     later = select(Key.id).where(Key.name == key.name, Key.created_at > key.created_at)
     if key.revoked_at or session.scalar(later.where(Key.revoked_at.is_(None)).limit(1)):
         raise ConflictError("This key is revoked, or a newer key has its name.")

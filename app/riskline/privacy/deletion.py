@@ -20,7 +20,8 @@ from riskline.predictions.entries import Entry
 from riskline.predictions.indexing import hold_log
 from riskline.predictions.rewriting import rewrite_inbox
 from riskline.predictions.tables import Prediction
-from riskline.privacy.purging import delete_in_pieces, empty_write_ahead_logs
+from riskline.privacy.purging import clear_remnants, delete_in_pieces, empty_write_ahead_logs
+from riskline.privacy.scopes import retire_name
 from riskline.registry.tables import Version
 from riskline.registry.versions import get_model
 from riskline.snapshots import announce_change
@@ -76,12 +77,13 @@ def delete_model(context: Context, caller: Caller, name: str) -> None:
         files = [file for both in session.execute(jobs) for file in both if file]
         session.execute(delete(Prediction).where(Prediction.model == name))
         session.delete(model)
+        retire_name(session, name)
         audit(session, caller.name, "model.deleted", name)
         announce_change(session)
     context.snapshots.refresh()
     for file in [*files, *_unshared(context, bundles)]:
         context.storage.delete(file)
-    empty_write_ahead_logs(context)
+    clear_remnants(context, name)  # Each of its rows holds the name.
 
 
 def _unshared(context: Context, bundles: dict[str, datetime]) -> list[str]:

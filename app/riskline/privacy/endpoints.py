@@ -30,6 +30,8 @@ class Person(Strict):
     id: Annotated[str, Field(min_length=1, max_length=MAX_RECORD_ID_LENGTH)] | StrictInt
     model: str | None = Field(None, pattern=MODEL_NAME_PATTERN)
     """By default every model."""
+    all_models: bool = False
+    """Go ahead although the id is a plain number, and several models have scored it."""
 
 
 class AuditView(View):
@@ -44,7 +46,7 @@ class AuditView(View):
 @router.post("/erasures")
 def erase_person(body: Person, caller: Admin, context: AppContext) -> Erasure:
     """Erase a record id from the log, outcomes and batch results."""
-    return erase(context, caller, body.id, body.model)
+    return erase(context, caller, body.id, body.model, all_models=body.all_models)
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

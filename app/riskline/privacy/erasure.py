@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from riskline.audit.service import audit, record_mark
@@ -14,11 +14,11 @@ from riskline.context import Context
 from riskline.database import new_id
 from riskline.datasets.apart import SMALL_BYTES, run_apart
 from riskline.datasets.tables import Dataset
-from riskline.errors import InvalidError, UnavailableError
+from riskline.errors import ConflictError, InvalidError, UnavailableError
 from riskline.features import Hook
 from riskline.jobs.tables import UNFINISHED, Job
 from riskline.predictions.entries import Entry, record_key, record_spellings
-from riskline.predictions.indexing import hold_log
+from riskline.predictions.indexing import hold_log, index_all
 from riskline.predictions.rewriting import rewrite_inbox
 from riskline.predictions.tables import Prediction
 from riskline.privacy.purging import clear_remnants
@@ -46,10 +46,19 @@ class Erasure(BaseModel):
     unfinished_jobs: list[str] = Field(description="These may bring it back; erase again after.")
 
 
-def erase(context: Context, caller: Caller, given_id: str | int, model: str | None) -> Erasure:
+def erase(
+    context: Context,
+    caller: Caller,
+    given_id: str | int,
+    model: str | None,
+    *,
+    all_models: bool = False,
+) -> Erasure:
     """Every step can be repeated, so a call that broke off is simply made again."""
     if (record_id := record_key(given_id)) is None:
         raise InvalidError("The id is blank.")
+    if model is None and not all_models and record_id.isdecimal():
+        _require_one_model(context, record_id)
     with context.database.read() as session:
         named = select(ModelRow.name)
         models = [get_model(session, model).name] if model else session.scalars(named).all()
@@ -58,8 +67,9 @@ def erase(context: Context, caller: Caller, given_id: str | int, model: str | No
         unfinished = session.scalars(jobs.where(Job.state.in_(UNFINISHED))).all()
         scored = session.scalars(jobs.where(Job.kind == "batch", Job.result_file.is_not(None)))
         batches = scored.all()
-    results = [job for job in batches if _erase_from_result(context, job, record_id)]
-    datasets = _datasets_holding(context, record_id)
+    unchecked: list[str] = []
+    results = [job for job in batches if _erase_from_result(context, job, record_id, unchecked)]
+    datasets = _datasets_holding(context, record_id, unchecked)
     count = _erase_from_inbox(context, model, record_id)
     with hold_log(context) as session:
         spellings = record_spellings(record_id)
@@ -69,8 +79,15 @@ def erase(context: Context, caller: Caller, given_id: str | int, model: str | No
         count += session.connection().execute(delete(Prediction).where(*theirs)).rowcount
         mark = record_mark(session, record_id)
         details = {"record": mark, "predictions": count, "results": results}
+        details |= {"unchecked": unchecked} if unchecked else {}
         audit(session, caller.name, "record.erased", model, **details)
     clear_remnants(context, record_id)
+    if unchecked:
+        raise UnavailableError(
+            "The id is gone from the log, but files that may hold it are not in the storage that "
+            f"this server sees: {', '.join(unchecked)}. Check the storage and erase again. If they "
+            "are lost for good, delete those datasets; results expire with the log."
+        )
     return Erasure(
         record=mark,
         predictions=count,
@@ -78,6 +95,19 @@ def erase(context: Context, caller: Caller, given_id: str | int, model: str | No
         datasets=datasets,
         unfinished_jobs=list(unfinished),
     )
+
+
+def _require_one_model(context: Context, record_id: str) -> None:
+    """Systems that count from 1 give the same numbers to different people."""
+    index_all(context)
+    theirs = Prediction.model == ModelRow.name, Prediction.record_id == record_id
+    with context.database.read() as session:
+        models = session.scalars(select(ModelRow.name).where(exists().where(*theirs))).all()
+    if len(models) > 1:
+        raise ConflictError(
+            f"Several models have scored this number, perhaps for different people: "
+            f'{", ".join(sorted(models))}. Name one as "model", or send "all_models": true.'
+        )
 
 
 def _erase_from_inbox(context: Context, model: str | None, record_id: str) -> int:
@@ -95,7 +125,7 @@ def _work_on(context: Context, file: Path, function: Callable[..., Any], *argume
     return run_apart(context, function, str(file), *arguments)
 
 
-def _erase_from_result(context: Context, job_id: str, record_id: str) -> bool:
+def _erase_from_result(context: Context, job_id: str, record_id: str, unchecked: list[str]) -> bool:
     """Swap in a new file only if the job still names the old one: erasures may overlap."""
     from riskline.privacy.files import remove_from_result
 
@@ -110,7 +140,8 @@ def _erase_from_result(context: Context, job_id: str, record_id: str) -> bool:
             except Exception as error:
                 if _result_file(context, job_id) != old:
                     continue
-                if isinstance(error, UnavailableError):  # A file that is gone holds nobody.
+                if isinstance(error, UnavailableError):
+                    unchecked.append(f"{old} (job {job_id})")
                     return False
                 raise
             with out.open("rb") as content:
@@ -129,7 +160,7 @@ def _result_file(context: Context, job_id: str) -> str | None:
         return session.scalar(select(Job.result_file).where(Job.id == job_id))
 
 
-def _datasets_holding(context: Context, record_id: str) -> list[Holder]:
+def _datasets_holding(context: Context, record_id: str, unchecked: list[str]) -> list[Holder]:
     from riskline.privacy.files import columns_holding
 
     with context.database.read() as session:
@@ -142,7 +173,10 @@ def _datasets_holding(context: Context, record_id: str) -> list[Holder]:
         with context.scratch() as scratch:
             try:
                 file = context.storage.path(dataset.file, scratch)
-            except UnavailableError:  # A file that is gone holds nobody.
+            except UnavailableError:
+                with context.database.read() as session:
+                    if session.get(Dataset, dataset.id):  # Or else it has just been deleted.
+                        unchecked.append(f"{dataset.file} (dataset {dataset.id})")
                 continue
             columns = _work_on(context, file, columns_holding, record_id, id_columns + inferred)
         if columns:

@@ -1,7 +1,6 @@
 """Deleting for good, without keeping other writers waiting."""
 
 import time
-from itertools import compress
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, select, tuple_
@@ -10,7 +9,7 @@ from riskline.context import Context
 from riskline.database import Base, Database
 from riskline.datasets.apart import run_apart
 from riskline.errors import UnavailableError
-from riskline.privacy.remnants import have_remnants
+from riskline.privacy.remnants import vacuum_remnants
 
 _PIECE_ROWS = 2_000
 _PAUSE_SECONDS = 0.02  # SQLite's waiting writers poll, so they need a gap to find.
@@ -47,12 +46,10 @@ def clear_remnants(context: Context, text: str) -> None:
     """Leave no copy of deleted rows with a text. A VACUUM holds up writers, but is seldom due."""
     empty_write_ahead_logs(context)
     if context.database.is_sqlite:
-        databases = (context.database, context.inbox)
-        files = [database.engine.url.database for database in databases]
-        for database in compress(databases, run_apart(context, have_remnants, files, text)):
-            with database.engine.connect() as connection:
-                connection.exec_driver_sql("VACUUM")
-            _truncate_log(database)
+        files = [database.engine.url.database for database in (context.database, context.inbox)]
+        with context.scratch() as scratch:
+            if run_apart(context, vacuum_remnants, files, text, str(scratch)):
+                empty_write_ahead_logs(context)
 
 
 def _truncate_log(database: Database) -> None:

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from distributed import Client
 
+from riskline.jobs.cluster import _Task
 from riskline_models.recipe import Recipe
 from riskline_models.training.pipeline import train
 from tests.ports import free_port
@@ -77,3 +78,10 @@ def test_results_are_the_local_ones_though_a_worker_is_killed(cluster, tmp_path)
     assert sum(entry["auc"] is not None for entry in board) > 1
     assert scored["probability"].to_list() == list(local.score(local.encoder.encode_frame(records)))
     assert scored["reason_1"].null_count() == 0
+
+
+def test_a_worker_of_another_release_does_no_work():
+    task = _Task(lambda: "done")
+    assert task() == "done"
+    task._release = "0.0.1"
+    assert "same release" in str(task())

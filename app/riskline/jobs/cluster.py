@@ -7,6 +7,8 @@ they travel in the task, so the scheduler can give it to another.
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 from distributed import Client, KilledWorker
@@ -60,13 +62,23 @@ class _Backend(ParallelBackendBase):  # type: ignore[misc]
         return result
 
 
+@cache
+def _release() -> str:
+    return version("riskline")
+
+
 class _Task:
     """Returns its exception: Dask would log the message, which may quote a record."""
 
     def __init__(self, calls: Callable[[], Any]) -> None:
-        self._calls = calls
+        self._calls, self._release = calls, _release()
 
     def __call__(self) -> Any:
+        if self._release != _release():  # In each task, since a worker may join at any time.
+            return RisklineError(
+                f"A Dask worker runs Riskline {_release()}, and this job {self._release}. Their "
+                "results could differ: install the same release on both."
+            )
         try:
             return self._calls()
         except Exception as error:

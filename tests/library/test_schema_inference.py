@@ -309,6 +309,16 @@ def test_without_as_of_the_latest_event_is_assumed_and_named():
     assert any("2024-06-30" in warning for warning in cases.warnings)
 
 
+def test_a_guess_of_as_of_is_doubted_unless_dates_run_up_to_it():
+    joined, renewals = days_before(DAY, 1_000), days_before(DAY + timedelta(days=365), 365)
+    ordinary = prepare(table(joined=joined, renewal_date=renewals), Recipe(target="y"))
+    assert (ordinary.as_of, ordinary.doubt) == (max(joined), None)
+    for slip in (DAY + timedelta(days=365), date(2204, 6, 30)):
+        frame = table(joined=[slip, *joined[1:]])
+        assert "Set as_of" in prepare(frame, Recipe(target="y")).doubt
+        assert prepare(frame, Recipe(target="y", as_of=DAY)).doubt is None
+
+
 def test_dates_after_as_of_are_questioned():
     frame = table(called=[DAY + timedelta(days=3), *days_before(DAY, 1_000)[1:]])
     (warning,) = prepare(frame, Recipe(target="y", as_of=DAY)).warnings

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from riskline.training.sources import _join
+from riskline_models.recipe import Recipe
 from tests.server import EXAMPLE_TABLE, eventually, unique
 from tests.service.customers import RECIPE, RECORD, customers
 
@@ -123,3 +125,10 @@ def test_methods_list_their_parameters(server):
     }
     assert "published" in methods["ppforest"]["variants"]
     assert methods["auto"]["params"]["time_budget"]["description"]
+
+
+def test_joined_sources_say_which_outcomes_count_as_no_event():
+    frames, notes = [pl.DataFrame({"y": ["left", "stayed", "moved"] * 5})] * 2, []
+    _join(frames, Recipe(target="y", positive="left"), notes)
+    (note,) = notes
+    assert "moved" in note and "count as no event" in note

@@ -34,6 +34,7 @@ class LocalRows:
         self._frame = frame = rows.frame.rename({keys[0]: name for name, keys in sources.items()})
         self._schema, self._model = model.schema, dated_by(model, rows.as_of_column)
         self._recipe, self._notes, self._seen, self._hasher = recipe, [*rows.notes], seen, hasher
+        self._qualify = rows.qualify
         self._encoded = self._model.encoder.encode_frame(frame)
         self._y = read_target(frame[recipe.target], recipe.positive)
         self._usable = ~np.isnan(self._y) & ~self._encoded.refused
@@ -59,7 +60,8 @@ class LocalRows:
                 f"{self.seen_count:,} of these {report['data']['rows']:,} rows were seen in "
                 f"training, by their id or their fields, so the figures flatter the model.{others}"
             )
-        return report | {"seen": seen, "warnings": [*first, *report["warnings"], *self._notes]}
+        warnings = [*first, *report["warnings"], *self._notes]
+        return self._qualify(report | {"seen": seen, "warnings": warnings})
 
     def recalibrate(self, *, keep_seen: bool) -> tuple[Challenger, SeenRows]:
         """Return the recalibrated model with its honest probabilities, and all that it has seen."""
@@ -83,7 +85,7 @@ class LocalRows:
             schema=self._schema,
             recipe=model.recipe | carried,
             provenance=provenance,
-            report=model.report | {"warnings": [*model.report["warnings"], *notes]},
+            report=self._qualify(model.report | {"warnings": [*model.report["warnings"], *notes]}),
         )
         rows = kept & self._usable
         frame, y = self._frame.filter(rows), self._y[rows].astype(np.int64)

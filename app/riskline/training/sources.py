@@ -6,7 +6,7 @@ polars is imported where it is used: an API process that only scores never loads
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -38,6 +38,14 @@ class Rows:
     as_of_column: str | None
     """The column that was added, or completed, to date each row."""
     notes: list[str]
+    doubt: str | None = None
+
+    def qualify(self, report: dict[str, Any]) -> dict[str, Any]:
+        """A model that rests on a poor guess of its rows' day is not sound."""
+        if self.doubt is None:
+            return report
+        unsound = {"value": False, "reason": self.doubt}
+        return report | {"sound": unsound, "warnings": [self.doubt, *report["warnings"]]}
 
 
 def find_datasets(session: Session, caller: Caller, model: str, source: Source) -> list[Dataset]:
@@ -137,16 +145,17 @@ def load_rows(
     ]
     dating = schema.as_of_column or as_of_column(dates[-1] if dates else {}, recipe) or AS_OF
     notes: list[str] = []
-    frames = [
-        _dated(frame, own, recipe, schema, dating, notes) if own else frame
-        for frame, own in zip(frames, dates, strict=True)
-    ]
+    doubt = None
+    for place, own in enumerate(dates):
+        if own:
+            frames[place], own_doubt = _dated(frames[place], own, recipe, schema, dating, notes)
+            doubt = doubt or own_doubt
     if logged:
         window = logged if isinstance(logged, LogWindow) else LogWindow()
         frames.append(_logged(context, model, window, recipe, schema, dating))
     frame = frames[0] if len(frames) == 1 else _join(frames, recipe, notes)
     is_dated = dating in frame and frame[dating].dtype == pl.Date
-    return Rows(frame, dating if is_dated else None, notes)
+    return Rows(frame, dating if is_dated else None, notes, doubt)
 
 
 def _dated(
@@ -156,8 +165,8 @@ def _dated(
     schema: Schema,
     dating: str,
     notes: list[str],
-) -> "pl.DataFrame":
-    """Give each row the date that training on this table alone would measure it from."""
+) -> "tuple[pl.DataFrame, str | None]":
+    """Give each row the date that training on this table alone would; also return any doubt."""
     import numpy as np
     import polars as pl
 
@@ -172,7 +181,7 @@ def _dated(
     if used and stated is None:
         notes.append(f"No as_of was given, so a table's dates were measured from {as_of.day}.")
     column = pl.Series(dating, np.broadcast_to(as_of.days, frame.height).astype(np.int32))
-    return frame.drop(alike).with_columns(column.cast(pl.Date))
+    return frame.drop(alike).with_columns(column.cast(pl.Date)), as_of.doubt
 
 
 def _logged(
@@ -222,6 +231,7 @@ def _outcome(label: "pl.Expr", recipe: Recipe) -> "pl.Expr":
 def _join(frames: list["pl.DataFrame"], recipe: Recipe, notes: list[str]) -> "pl.DataFrame":
     import polars as pl
 
+    from riskline_models.preparation.cases import pooled_outcomes
     from riskline_models.preparation.target import read_target
 
     shared = shared_columns([frame.columns for frame in frames])
@@ -236,8 +246,10 @@ def _join(frames: list["pl.DataFrame"], recipe: Recipe, notes: list[str]) -> "pl
     for frame in frames:
         own = {name_key(name): pl.col(name) for name in frame.columns}
         part = frame.select(own[key].alias(name) for key, name in names.items() if key in own)
-        label = pl.lit(pl.Series(read_target(part[recipe.target], recipe.positive)))
-        parts.append(part.with_columns(_outcome(label, recipe)))
+        y = read_target(part[recipe.target], recipe.positive)
+        pooled = pooled_outcomes(part[recipe.target].filter(y == 0))
+        notes += [note for note in pooled if note not in notes]
+        parts.append(part.with_columns(_outcome(pl.lit(pl.Series(y)), recipe)))
     for name in names.values():
         types = {part[name].dtype for part in parts if name in part} - {pl.Null()}
         if len(types) > 1 and not all(dtype.is_numeric() for dtype in types):

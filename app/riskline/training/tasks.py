@@ -66,7 +66,7 @@ def run_training(running: RunningJob) -> None:
     model = replace(
         model,
         recipe=model.recipe | {key: asked[key] for key in asked if asked[key] != adapted[key]},
-        report=model.report | {"warnings": [*model.report["warnings"], *rows.notes]},
+        report=rows.qualify(model.report | {"warnings": [*model.report["warnings"], *rows.notes]}),
     )
     seen = hasher_for(context, model.schema).remember(trained.cases.frame)
     _publish(running, request, Challenger.of(replace(trained, model=model)), seen, "trained")

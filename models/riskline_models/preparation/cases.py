@@ -54,6 +54,8 @@ class Cases:
     """What dates were measured from, where the schema's `as_of_column` does not say."""
     excluded: list[dict[str, str]]
     warnings: list[str]
+    doubt: str | None
+    """Why a model of these cases should wait for a person."""
 
 
 def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
@@ -68,8 +70,7 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
         )
         frame = frame[rows]
     _require_events(y, None, FEWEST_EVENTS, "rows")
-    if len((others := read_column(frame[recipe.target].filter(y == 0), "level")).levels) > 1:
-        warnings.append(f"The outcomes {listed(_quotable(others))} all count as no event.")
+    warnings += pooled_outcomes(frame[recipe.target].filter(y == 0))
 
     columns = {s.name: _read(s, y, recipe) for s in frame if s.name != recipe.target}
     recipe = recipe.model_copy(update={"id_column": recipe.id_column or _find_id(columns, recipe)})
@@ -118,7 +119,16 @@ def prepare(frame: pl.DataFrame, recipe: Recipe) -> Cases:
         as_of=as_of.day,
         excluded=[{"column": name, "reason": reasons[name]} for name in columns if name in reasons],
         warnings=warnings,
+        doubt=as_of.doubt if has_dates else None,
     )
+
+
+def pooled_outcomes(others: pl.Series) -> list[str]:
+    """Warn where the target's values that are not the event are of several kinds."""
+    column = read_column(others, "level")
+    if len(column.levels) < 2:
+        return []
+    return [f"The outcomes {listed(_quotable(column))} all count as no event."]
 
 
 def _read(series: pl.Series, y: Integers, recipe: Recipe) -> Column:

@@ -14,12 +14,17 @@ from riskline_models.preparation.wording import counted
 from riskline_models.recipe import Recipe
 from riskline_models.spelling import EPOCH
 
+_WITNESSES = 3
+_NEAR_DAYS, _NEAR_SHARE = 45, 0.1
+
 
 @dataclass(frozen=True)
 class AsOf:
     day: date
     """For every row, or for those where `column` is empty."""
     column: Column | None = None
+    doubt: str | None = None
+    """Why `day` is a poor guess."""
 
     @property
     def days(self) -> Floats:
@@ -46,12 +51,22 @@ def choose_as_of(stated: Column | date | None, inputs: Iterable[Column]) -> AsOf
         return AsOf(day_to_date(column.known.max()), column)
     # A table was drawn up soon after its latest event. Births and due dates do not tell when.
     today = datetime.now(UTC).date()
-    latest = (
-        day_to_date(column.known.max())
-        for column in inputs
-        if column.type == "date" and not names.names_a_birth(column.name)
+    dates = [one for one in inputs if one.type == "date" and not names.names_a_birth(one.name)]
+    latest = (day_to_date(one.known.max()) for one in dates if not names.names_a_plan(one.name))
+    guess = max((day for day in latest if day <= today), default=today)
+    return AsOf(guess, doubt=_doubt(guess, dates))
+
+
+def _doubt(guess: date, dates: list[Column]) -> str | None:
+    """In an ordinary export, dates run right up to the day on which it was made."""
+    ages = guess.toordinal() - EPOCH - np.concatenate([[], *(one.known for one in dates)])
+    ages = np.sort(ages[ages >= 0])
+    if not ages.size or ages[:_WITNESSES][-1] <= max(_NEAR_DAYS, _NEAR_SHARE * np.median(ages)):
+        return None
+    return (
+        f"Dates were measured from {guess}, but hardly any lie near that day, so the guess may be "
+        "far off. Set as_of to the day that the rows describe."
     )
-    return AsOf(max((day for day in latest if day <= today), default=today))
 
 
 def read_times(column: Column) -> Floats:

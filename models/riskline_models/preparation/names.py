@@ -15,6 +15,7 @@ _PERSON_ID = re.compile(
 _ANY_ID = re.compile(rf"(.* )?{_ID}( c)?|id .*")
 _POSTCODE = re.compile(r"(.* )?(zip|zip ?code|post ?code|postal ?code)( \d| c)?")
 _BIRTH = re.compile(r"birth|\bdob\b|\bborn\b")
+_PLAN = re.compile(r"\b(renew|expir|schedul|matur|(due|end|ends|next|until|planned)\b)")
 _SNAPSHOT = re.compile(r"(as ?of|snapshot|index)( ?date)?")
 
 
@@ -43,6 +44,11 @@ def names_a_code(name: str) -> bool:
 
 def names_a_birth(name: str) -> bool:
     return bool(_BIRTH.search(words(name)))
+
+
+def names_a_plan(name: str) -> bool:
+    """Such dates lie ahead of the day that a table describes, however old the table is."""
+    return bool(_PLAN.search(words(name)))
 
 
 def names_a_snapshot(name: str) -> bool:

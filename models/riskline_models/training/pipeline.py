@@ -168,7 +168,7 @@ def _assemble(cases: Cases, contest: Contest, winner: Winner) -> Trained:
     report = with_cuts(report, model.cuts) | _account(cases, contest, winner)
     stopped = [STOPPED] if STOPPED in contest.left_out.values() else []
     of_the_method = report["diagnostics"].get("warnings", [])
-    report = with_verdict(report, [*stopped, *cases.warnings, *of_the_method], doubt)
+    report = with_verdict(report, [*stopped, *cases.warnings, *of_the_method], doubt or cases.doubt)
     model = dataclasses.replace(model, report=report)
     return Trained(model, cases, folds, held_out, probabilities, weights)
 

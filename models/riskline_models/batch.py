@@ -1,5 +1,6 @@
 """Score a file of any size to another file, a chunk at a time."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from joblib import Parallel, delayed, effective_n_jobs
 
 from riskline_models.cells import Flag
 from riskline_models.encoding import Encoded, Encoder, Finding
@@ -103,8 +103,9 @@ def score_file(
             step = _EXPLAINED_ROWS if explain else height
             for start in range(0, height, step):
                 frame = merged.slice(start, step)
+                cells = frame if on_chunk else frame.drop(columns.id_name, strict=False)
                 encoded = encoder.encode_frame(
-                    frame, allow_missing=allow_missing, as_of=as_of, today=today
+                    cells, allow_missing=allow_missing, as_of=as_of, today=today
                 )
                 ids = frame.get_column(columns.id_name, default=chunk.rows.slice(start, step))
                 ids = ids.rename(columns.id_heading if columns.id_name in frame else "row")
@@ -131,10 +132,16 @@ def _estimates(
 ) -> Iterator[tuple[_Partition, _Estimate]]:
     """Score a round at a time: joblib would run ahead of a slow writer, and fill the memory."""
     bare = replace(model, report={})
-    while batch := list(islice(partitions, effective_n_jobs(None))):
-        cells = [{name: getattr(one.encoded, name) for name in _SENT} for one in batch]
-        estimates = Parallel(batch_size=1)(delayed(_estimate)(bare, one, explain) for one in cells)
-        yield from zip(batch, estimates, strict=True)
+
+    def arguments(partition: _Partition) -> tuple[Model, dict[str, Any], bool]:
+        return bare, {name: getattr(partition.encoded, name) for name in _SENT}, explain
+
+    if (joblib := sys.modules.get("joblib")) is None:  # So it is not configured. It loads slowly.
+        yield from ((one, _estimate(*arguments(one))) for one in partitions)
+        return
+    while batch := list(islice(partitions, joblib.effective_n_jobs(None))):
+        calls = (joblib.delayed(_estimate)(*arguments(one)) for one in batch)
+        yield from zip(batch, joblib.Parallel(batch_size=1)(calls), strict=True)
 
 
 def _estimate(model: Model, cells: dict[str, Any], explain: bool) -> _Estimate:

@@ -39,12 +39,13 @@ Record = Mapping[str, Any]
 Flags = NDArray[np.uint8]
 
 _KEPT_TEXT = 200
+_FEW_LEVELS = 64
 _COMPARED_KEYS = 200
 _AS_OF_PLACE = -1
 """Among the look-alikes, which go by column, the place of the one for `as_of`."""
 _SNAPSHOT_KEYS = ("asofdate", "snapshotdate", "indexdate")
 _NUMBER, _DATE, _CLOSED_LEVELS, _OPEN_LEVELS = range(4)
-_KIND, _MINIMUM, _MAXIMUM, _LOW, _HIGH, _OPTIONAL, _EVIDENCE, _RELIANCE = range(8)
+_KIND, _MINIMUM, _MAXIMUM, _LOW, _HIGH, _OPTIONAL, _EVIDENCE, _RELIANCE, _FROM, _TO = range(10)
 
 
 class Finding(NamedTuple):
@@ -295,12 +296,12 @@ class Encoder:
         field = self.schema.fields[column]
         if series.dtype.is_nested():
             return np.where(series.is_null().to_numpy(), np.nan, UNREADABLE_MARK)
-        if (
-            field.levels and series.dtype == pl.String
-        ):  # Most files spell levels as the schema does.
-            known = series.cast(pl.Enum(field.levels), strict=False)
-            if known.null_count() == series.null_count():
-                return known.to_physical().cast(float).to_numpy()
+        # Most files spell levels as the schema does.
+        if 0 < len(field.levels) <= _FEW_LEVELS and series.dtype == pl.String:
+            codes = np.full(len(series), np.nan)
+            known = pl.Series(field.levels).hash().to_numpy()
+            if _find_codes(series.hash().to_numpy(), known, codes) == series.count():
+                return codes
         if field.type == "number" and field.percent_decimals is None and series.dtype.is_numeric():
             numbers = series.cast(float).to_numpy()
             return np.where(np.abs(numbers) >= LARGEST, UNREADABLE_MARK, numbers)
@@ -362,7 +363,23 @@ def _rule(field: Field) -> list[float]:
     high = len(field.levels) if field.type == "level" else field.high
     limits = ((field.minimum, -1), (field.maximum, 1), (field.low, -1), (high, 1))
     bounds = [sign * np.inf if limit is None else limit for limit, sign in limits]
-    return [float(kind), *bounds, field.optional, field.gap_is_evidence, field.reliance]
+    # The cells that break no rule and need no change, which most are.
+    lowest, highest = max(*bounds[::2], -LARGEST), min(*bounds[1::2], LARGEST)
+    usual = {"number": (lowest, highest), "level": (0, len(field.levels)), "date": (1, 0)}
+    gaps = field.optional, field.gap_is_evidence, field.reliance
+    return [float(kind), *bounds, *gaps, *usual[field.type]]
+
+
+@kernel
+def _find_codes(hashes: NDArray[np.uint64], known: NDArray[np.uint64], codes: Floats) -> int:
+    """Return how many cells are levels. Hashes of 64 bits compare in a third of the time."""
+    found = 0
+    for code in range(len(known)):
+        for row in range(len(hashes)):
+            is_level = hashes[row] == known[code]
+            codes[row] = code if is_level else codes[row]
+            found += is_level
+    return found
 
 
 @kernel
@@ -374,7 +391,11 @@ def _check(
     for row in range(rows):
         gaps, missed, unforeseen = 0, 0.0, 0.0
         for column in range(width):
-            rule, cell = rules[column], given[row, column]
+            cell = given[row, column]
+            if rules[column, _FROM] <= cell <= rules[column, _TO]:
+                values[row, column], flags[row, column] = cell, Flag.CLEAN.value
+                continue
+            rule = rules[column]
             value, flag = np.nan, Flag.CLEAN
             if cell == ABSENT_MARK and not (allow_missing or rule[_OPTIONAL]):
                 flag = Flag.ABSENT

@@ -6,16 +6,18 @@ import io
 import json
 import os
 import random
+import re
 import zipfile
 from datetime import date
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from riskline_models.errors import RisklineError, TableError
-from riskline_models.tables import ReadOptions, delimited, source
+from riskline_models.tables import ReadOptions, delimited, numbers, source
 from riskline_models.tables.reading import read_table, stream_table
 from tests.library.test_tables import SAME, parquet, workbook
 
@@ -163,3 +165,26 @@ def test_damage_gives_a_table_or_a_message(path, name):
             assert read_table(path, max_bytes=10**7).frame.height
         except RisklineError as error:
             assert "Zo" not in str(error)
+
+
+@quick
+@given(
+    st.lists(
+        st.none()
+        | st.text("-.0019,eé", max_size=6)
+        | st.from_regex(r"-?[0-9]{1,17}(\.[0-9]{1,4})?", fullmatch=True)
+    )
+)
+def test_the_shapes_of_numbers_are_those_of_their_grammar(cells):
+    grammar = {
+        numbers.WHOLE: r"-?(0|[1-9][0-9]{0,14})",
+        numbers.BELOW_ONE: r"-?0\.[0-9]+",
+        numbers.TWO_WAY: r"-?[1-9][0-9]{0,2}\.[0-9]{3}",
+        numbers.FRACTION: r"-?[1-9][0-9]{0,14}\.[0-9]+",
+        numbers.OTHER: r".*",
+    }
+    expected = [
+        next(shape for shape, rule in grammar.items() if re.fullmatch(rule, cell or ""))
+        for cell in cells
+    ]
+    assert numbers.shapes(pl.Series(cells, dtype=pl.String)).tolist() == expected

@@ -26,7 +26,7 @@ app = typer.Typer(
 @app.callback()
 def _collect_less_often() -> None:
     # Imports make millions of objects and no garbage: scanning them is a fifth of a start.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 

@@ -83,9 +83,11 @@ def _serve() -> None:
         signal.signal(number, signal.SIG_IGN)
     answers = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.disable()  # Imports make millions of objects and no garbage.
     for file_name in ("tables", "hooks", "tasks"):
         import_features(file_name)
     gc.freeze()  # A child's collection would write to every object, and so copy them all.
+    gc.enable()
     processes: Any = multiprocessing.get_context(_START_METHOD)
     children: dict[str, Any] = {}
     for line in sys.stdin:

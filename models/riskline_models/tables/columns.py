@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from riskline_models.errors import TableError
@@ -43,18 +44,20 @@ def survey(column: pl.Series, options: ReadOptions) -> Evidence:
     if column.dtype != pl.String:
         return Counter()
     cells = column.drop_nulls()
-    is_plain = cells.str.contains(numbers.PLAIN)
-    plain = cells.filter(is_plain)
+    shapes = numbers.shapes(cells)
+    others, wholes, below_one, two_way, _ = np.bincount(shapes, minlength=5).tolist()
+    plain = cells.filter(shapes != numbers.OTHER) if others else cells
     found = Counter(cells=len(cells), numbers=len(plain))
-    if fractions := int(plain.str.contains(".", literal=True).sum()):
-        two_way = int(plain.str.contains(numbers.TWO_WAY).sum())
+    if fractions := len(plain) - wholes:
         found.update(fractions=fractions, plain_point=fractions - two_way, plain_two_way=two_way)
-        found["shares"] = int(plain.str.contains(numbers.SHARE).sum())
+        if below_one:
+            small = cells.filter(shapes == numbers.BELOW_ONE)
+            found["shares"] = int(small.str.contains(numbers.SHARE).sum())
     elif len(plain) and re.match(dates.COMPACT, plain[0]):
         compact = plain.filter(plain.str.contains(dates.COMPACT))
         found["compact"] = compact.str.to_date("%Y%m%d", strict=False).count()
-    if len(plain) < len(cells):
-        found.update(_survey_others(cells.filter(~is_plain), options))
+    if others:
+        found.update(_survey_others(cells.filter(shapes == numbers.OTHER), options))
     return found
 
 

@@ -25,6 +25,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "pipes", ",": "commas"}
 
 _CELL_END, _ROW_END = 0x1F, 0x1E
 _TAB, _LINE_FEED, _RETURN, _SPACE, _QUOTE = b'\t\n\r "'
+_FIRST_NOT_ASCII = 0x80
 _LONE_CELLS = 100
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t;|,])"?[\r\n]', re.IGNORECASE)
 
@@ -32,7 +33,7 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=([\t;|,])"?[\r\n]', re.IGNORECASE)
 class _Rows(NamedTuple):
     """The rows that are not blank, with control characters between cells and no quoting."""
 
-    text: bytes
+    text: NDArray[np.uint8]
     numbers: NDArray[np.int64]
     cells: NDArray[np.int64]
     filled: NDArray[np.int64]
@@ -47,7 +48,7 @@ class _Rows(NamedTuple):
     """How many cells the row that is not finished has so far."""
 
     def as_lists(self) -> dict[int, list[str]]:
-        lines = self.text.decode().split(chr(_ROW_END))
+        lines = self.text.tobytes().decode().split(chr(_ROW_END))
         rows = zip(self.numbers.tolist(), lines, strict=False)
         return {number: line.split(chr(_CELL_END)) for number, line in rows}
 
@@ -89,7 +90,7 @@ def _body(
             _check_limits(rows)
             if is_data.any():
                 frame = pl.read_csv(
-                    first_line + rows.text,
+                    first_line + rows.text.data,
                     separator=chr(_CELL_END),
                     eol_char=chr(_ROW_END),
                     quote_char=None,
@@ -99,7 +100,7 @@ def _body(
                 frame.columns = header.names
                 skipped = int(is_data.argmax())
                 chunk = Chunk(frame[skipped:], pl.Series(rows.numbers[skipped:]))
-                yield chunk if rows.text.isascii() else tidy(chunk)
+                yield chunk if rows.text.max() < _FIRST_NOT_ASCII else tidy(chunk)
             if len(rows.cells) < CHUNK_CELLS // width:
                 break
     _check_ended(pending, last)
@@ -166,7 +167,7 @@ def _split(block: bytes, separator: str, last: int, max_rows: int) -> _Rows:
         np.frombuffer(block, np.uint8), ord(separator), last, text, counts
     )
     numbers, cells, filled = counts[:, :rows]
-    return _Rows(text[:size].tobytes(), numbers, cells, filled, used, last, is_overlong, width)
+    return _Rows(text[:size], numbers, cells, filled, used, last, is_overlong, width)
 
 
 @kernel

@@ -10,10 +10,12 @@ from riskline_models.tables.options import OutputFormat
 
 SHEET_ROWS = 1_048_576
 
-_FORMULA = r"^\s*[-=+@\uff1d\uff0b\uff0d\uff20]"
+_SIGN = r"[-=+@\uff1d\uff0b\uff0d\uff20]"
+_FORMULA = rf"^\s*{_SIGN}"
 _SIGNED_NUMBER = r"^[-+][0-9]+(\.[0-9]+)?$"
 # Where lists are separated by semicolons or tabs, a spreadsheet starts a new cell at each.
 _INNER_FORMULA = r'([;\t\n][ "]*)([-=+@])'
+_ANY_FORMULA = f"{_FORMULA}|{_INNER_FORMULA}"
 
 
 def write_chunks(chunks: Iterable[pl.DataFrame], out: Path, format: OutputFormat) -> None:
@@ -33,7 +35,8 @@ def _write_csv(chunks: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _inert(texts: pl.Series) -> pl.Series:
-    if not texts.str.contains(f"{_FORMULA}|{_INNER_FORMULA}").any():
+    whole = texts.str.join("")  # Most columns hold no sign at all, which one search shows.
+    if not whole.str.contains(_SIGN)[0] or not texts.str.contains(_ANY_FORMULA).any():
         return texts
     is_formula = texts.str.contains(_FORMULA) & ~texts.str.contains(_SIGNED_NUMBER)
     texts = texts.zip_with(~is_formula.fill_null(False), "'" + texts)

@@ -16,7 +16,13 @@ _CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_BYTES = 2 << 20
 """Writers wait for a checkpoint, so none may have much to move."""
 _POLL_SECONDS = 0.0003
-_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=0")
+_PRAGMAS = (
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "secure_delete=ON",
+    "wal_autocheckpoint=0",
+    "temp_store=MEMORY",  # Or a large sort would put records outside the home folder.
+)
 
 
 def configure(connection: Any, _record: Any) -> None:

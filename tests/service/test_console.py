@@ -314,9 +314,7 @@ def test_a_second_replica_behind_a_prefix_shares_sessions_and_limits_sign_ins(se
     settings["webhook_allowed_networks"] = '["127.0.0.1/32"]'
     with Server(settings.pop("home"), "--no-worker", **settings) as replica:
         session = Console(replica, base="/risk/console")
-        assert {"Secure", "Path=/risk"} < set(
-            session.signed_in.headers["set-cookie"].split("; ")
-        )
+        assert {"Secure", "Path=/risk"} < set(session.signed_in.headers["set-cookie"].split("; "))
         assert session.client.get("/").headers["location"] == "/risk/console"
         session.client.headers["Cookie"] = console.client.headers["Cookie"]
         session.token = console.token

@@ -6,6 +6,11 @@ import zipfile
 
 import pytest
 
+from riskline.backup.archive import restore
+from riskline.predictions.lookup import find_prediction
+from riskline.registry.champions import Champions
+from riskline.settings import Settings
+from riskline.startup import open_context
 from riskline_models.bundle import read_bundle
 from riskline_models.scorers.base import Part
 from tests.fixtures import FORMAT_1, KEY
@@ -26,6 +31,19 @@ def test_every_kind_of_part_is_in_a_bundle():
     for file in FORMAT_1.glob("*.riskline"):
         kinds.update(re.findall(r'"kind":"(\w+)"', zipfile.Path(file, "manifest.json").read_text()))
     assert kinds >= {kind for kind, part in Part.kinds.items() if "riskline" in part.__module__}
+
+
+def test_a_backup_restores_whole(tmp_path):
+    context = open_context(Settings(home=tmp_path))
+    restore(context, FORMAT_1 / "backup.zip")
+    for answer in EXPECTED["home"]["answers"]:
+        logged = find_prediction(context, answer["prediction_id"])
+        assert (logged.id, logged.probability) == (answer["id"], answer["probability"])
+    served = Champions(context).serving["customers"]
+    again = served.model.score(served.encoder.encode_records(EXPECTED["records"]))
+    first = [answer["probability"] for answer in EXPECTED["home"]["answers"][:3]]
+    assert again == pytest.approx(first, abs=1e-9)
+    context.close()
 
 
 def test_a_home_folder_serves_as_it_did(tmp_path):

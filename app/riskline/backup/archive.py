@@ -26,7 +26,7 @@ from riskline.jobs.orphans import named_files
 from riskline.predictions.indexing import hold_log
 from riskline.predictions.tables import inbox
 from riskline.snapshots import announce_change
-from riskline_migrations import HEADS
+from riskline_migrations import HEADS, SAME_ROWS
 
 _MANIFEST = "manifest.json"
 _ROWS_PER_PART = 1_000
@@ -142,7 +142,7 @@ def restore(context: Context, file: Path) -> Manifest:
 
 def _restore(context: Context, archive: zipfile.ZipFile) -> Manifest:
     manifest = msgspec.json.decode(archive.read(_MANIFEST), type=Manifest)
-    if manifest.revisions != HEADS:
+    if not SAME_ROWS.issuperset(manifest.revisions.values()):
         raise ConflictError(f"Restore this backup with Riskline {manifest.release}, then upgrade.")
     with context.database.read() as registry, context.inbox.read() as waiting:
         _require_empty(_Sessions(registry, waiting))

@@ -16,6 +16,11 @@ _DESCRIPTION = (
     "Score records. One bare record is also taken, and options may come in the query. "
     "Each prediction is in the log before the answer leaves."
 )
+_AS_OF = {
+    "type": "string",
+    "format": "date",
+    "description": "The day from which dates are measured. Leave it out for today.",
+}
 
 
 def field_schema(field: Field) -> dict[str, Any]:
@@ -34,6 +39,7 @@ def field_schema(field: Field) -> dict[str, Any]:
 def record_schema(schema: Schema) -> dict[str, Any]:
     identifier = {"type": "string", "description": "Your identifier, for look-ups and outcomes."}
     fields = {field.name: field_schema(field) for field in schema.fields}
+    fields |= dict.fromkeys(schema.as_of_names[:1], _AS_OF)
     return {
         "type": "object",
         "properties": {schema.id_column or "id": identifier} | fields,

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Double, ForeignKey, Index, and_, or_
 from sqlalchemy.orm import Mapped, mapped_column
 
 from riskline.database import Base, new_id, now
+from riskline.predictions.tables import ORDERED_ID
 from riskline.registry.tables import ModelRow
 
 
@@ -72,7 +73,7 @@ class Mention(Base):
     delivery: Mapped[str] = mapped_column(
         ForeignKey(Delivery.id, ondelete="CASCADE"), primary_key=True
     )
-    prediction_id: Mapped[str] = mapped_column(primary_key=True)
+    prediction_id: Mapped[str] = mapped_column(ORDERED_ID, primary_key=True)
     record_id: Mapped[str | None] = mapped_column(index=True)
     probability: Mapped[float] = mapped_column(Double)
 
@@ -87,4 +88,4 @@ class HighRecord(Base):
         ForeignKey(ModelRow.name, ondelete="CASCADE"), primary_key=True
     )
     record_id: Mapped[str] = mapped_column(primary_key=True)
-    prediction_id: Mapped[str]
+    prediction_id: Mapped[str] = mapped_column(ORDERED_ID)

@@ -4,6 +4,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from riskline.database import Base
+from riskline.predictions.tables import ORDERED_ID
 from riskline.registry.tables import ModelRow
 
 
@@ -25,7 +26,7 @@ class Feedback(Base):
     model: Mapped[str] = mapped_column(
         ForeignKey(ModelRow.name, ondelete="CASCADE"), primary_key=True
     )
-    prediction_id: Mapped[str] = mapped_column(primary_key=True)
+    prediction_id: Mapped[str] = mapped_column(ORDERED_ID, primary_key=True)
     at: Mapped[datetime] = mapped_column(primary_key=True)
     outcome: Mapped[str] = mapped_column(primary_key=True)
     record_id: Mapped[str | None] = mapped_column(index=True)

@@ -14,11 +14,6 @@ EXPLAIN = "Give the top three reasons."
 ALLOW_MISSING = "Treat a field that is left out as empty, for a CRM that omits empty fields."
 
 _FORMATS = {"number": "double", "integer": "int32"}
-_AS_OF = {
-    "type": "string",
-    "format": "date",
-    "description": "The day from which dates are measured; by default today.",
-}
 
 
 def swagger_document(served: Served, address: str) -> dict[str, Any]:
@@ -68,8 +63,6 @@ def _record(served: Served) -> dict[str, Any]:
     """Each field goes by its first alias, if it has one."""
     schema = served.model.schema
     record = record_schema(schema)
-    if schema.as_of_column:
-        record["properties"].setdefault(schema.as_of_column, _AS_OF)
     # A later version may have a field of its own under an old alias.
     aliases = {
         field: alias

@@ -3,7 +3,7 @@
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -24,7 +24,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
@@ -105,16 +105,35 @@ def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
 
 def insert_many(session: Session, entity: type[Base], rows: Iterable[tuple[Any, ...]]) -> None:
     """Insert rows of all columns, in their order, at the driver's own speed."""
-    connection = session.connection()
-    if values := list(rows):
-        connection.exec_driver_sql(insert_statement(connection.dialect, entity.__table__), values)
+    connection, table = session.connection(), entity.__table__
+    cursor: Any = connection.connection.cursor()
+    with driver_errors(connection.dialect), closing(cursor):
+        if _is_sqlite(session):
+            cursor.executemany(insert_statement(connection.dialect, table), rows)
+            return
+        with cursor.copy(f"COPY {_with_columns(connection.dialect, table)} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
 
 
 def insert_statement(dialect: Dialect, table: Any) -> str:
     """Write an INSERT of all columns, in their order, for the driver."""
     marks = ", ".join(["?" if dialect.name == "sqlite" else "%s"] * len(table.columns))
+    return f"INSERT INTO {_with_columns(dialect, table)} VALUES ({marks})"
+
+
+def _with_columns(dialect: Dialect, table: Any) -> str:
     names = ", ".join(dialect.identifier_preparer.quote(column.name) for column in table.columns)
-    return f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
+    return f"{table.name} ({names})"
+
+
+@contextmanager
+def driver_errors(dialect: Dialect) -> Iterator[None]:
+    """Raise a driver's errors as SQLAlchemy would have."""
+    try:
+        yield
+    except dialect.loaded_dbapi.Error as error:
+        raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error) from error
 
 
 def lock(session: Session, name: str) -> None:

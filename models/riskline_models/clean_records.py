@@ -88,15 +88,16 @@ def _cell_type(field: Field) -> Any:
 
 def cells_of(records: Sequence[CleanRecord]) -> tuple[Floats, list[Any]]:
     """Return the matrix of cells, and the identifiers."""
-    rows = [astuple(record)[1:] for record in records]
+    width = len(records[0].__struct_fields__)
     try:
-        packed = bytearray().join(starmap(_row_format(len(rows[0])).pack, rows))
-        given = np.ndarray((len(rows), len(rows[0])), np.float64, packed)
+        packed = b"".join(starmap(_row_format(width).pack, map(astuple, records)))
+        given = np.frombuffer(packed).reshape(-1, width)[:, 1:].copy()
     except struct.error:  # A null, which NumPy reads as NaN at a third of the speed.
-        given = np.array(rows, np.float64)
+        given = np.array([astuple(record)[1:] for record in records], np.float64)
     return given, [record.id for record in records]
 
 
 @cache
 def _row_format(width: int) -> struct.Struct:
-    return struct.Struct(f"{width}d")
+    """The identifier, taken for a truth value, fills the first column."""
+    return struct.Struct(f"?7x{width - 1}d")

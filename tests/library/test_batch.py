@@ -151,7 +151,7 @@ def test_a_dataset_scores_as_its_file_does(model, tmp_path, id_name, ids, word):
     file, dataset, out = (tmp_path / name for name in ("file", "dataset", "out"))
     rows = f"{ids[0]};0,5%;{word};2025-01-01\n{ids[1]};1,234%;2;2025-01-01\n"
     file.write_text(f"{id_name};fee;plan;joined\n{rows}")
-    assert convert(str(file), {}, 10**6, str(dataset))["columns"][1]["unit"] == "%"
+    assert convert(str(file), {}, str(dataset), 10**6)["columns"][1]["unit"] == "%"
     for source in (file, dataset):
         options = ReadOptions(decimal="comma")
         score_file(model, source, out, format="parquet", options=options, as_of=AS_OF)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from riskline.cli._progress import progress_bar
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -12,19 +14,10 @@ if TYPE_CHECKING:
 
 
 def train_to_file(frame: "pl.DataFrame", recipe: "Recipe", out: Path) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from riskline_models.bundle import read_bundle, write_bundle
     from riskline_models.training.pipeline import train
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("starting", total=1)
-
-        def show(share: float, stage: str) -> None:
-            bar.update(task, completed=share, description=stage)
-
+    with progress_bar() as show:
         content = write_bundle(train(frame, recipe, progress=show).model)
     report = read_bundle(content).report
     out.write_bytes(content)

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from riskline.cli._progress import progress_bar
 from riskline.cli._reading import DateOrder, Decimal, HeaderRow, Sheet
+from riskline.cli._recipes import Exclude, IdColumn, Method, Positive, RecipeFile, Target, Variant
 from riskline.errors import MalformedError
 
 if TYPE_CHECKING:
@@ -56,16 +58,8 @@ def _parse(content: bytes) -> Any:
 
 @contextmanager
 def _progress() -> Iterator[Callable[["Job"], None]]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("sending", total=1)
-        yield lambda job: bar.update(
-            task, completed=job.progress, description=escape(job.stage or job.state)
-        )
+    with progress_bar() as show:
+        yield lambda job: show(job.progress, job.stage or job.state)
 
 
 @remote.command()
@@ -93,19 +87,16 @@ def upload(
 def train(
     model: str,
     table: Annotated[str, typer.Argument(help="A file to upload, or a dataset's id.")],
-    target: Annotated[str | None, typer.Option(help="The column with the outcome.")] = None,
-    positive: Annotated[str | None, typer.Option(help="The target's value for an event.")] = None,
-    method: Annotated[str | None, typer.Option(help="For a new model, auto.")] = None,
-    variant: Annotated[str | None, typer.Option(help="default or published.")] = None,
-    id_column: Annotated[str | None, typer.Option("--id", help="The identifier column.")] = None,
-    exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
+    target: Target = None,
+    positive: Positive = None,
+    method: Method = None,
+    variant: Variant = None,
+    id_column: IdColumn = None,
+    exclude: Exclude = None,
     promote: Annotated[
         str | None, typer.Option(help="if_better, if_not_worse, always or never.")
     ] = None,
-    recipe: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A JSON recipe; other options override it."),
-    ] = None,
+    recipe: RecipeFile = None,
     wait: Annotated[bool, typer.Option(help="Follow the job to its end.")] = True,
 ) -> None:
     """Train a version. What is left out comes from the champion's recipe."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from riskline.cli._reading import DateOrder, Decimal, HeaderRow, Sheet
+from riskline.cli._recipes import Exclude, IdColumn, Method, Positive, RecipeFile, Target, Variant
 from riskline.cli._training import train_to_file
 from riskline_models.errors import RecipeError
 
@@ -18,12 +19,12 @@ commands = typer.Typer()
 def train(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The table.")],
     out: Annotated[Path, typer.Option(dir_okay=False, help="Where to write the bundle.")],
-    target: Annotated[str | None, typer.Option(help="The column with the outcome.")] = None,
-    positive: Annotated[str | None, typer.Option(help="The target's value for an event.")] = None,
-    method: Annotated[str | None, typer.Option(help="By default, auto.")] = None,
-    variant: Annotated[str | None, typer.Option(help="default or published.")] = None,
-    id_column: Annotated[str | None, typer.Option("--id", help="The identifier column.")] = None,
-    exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
+    target: Target = None,
+    positive: Positive = None,
+    method: Method = None,
+    variant: Variant = None,
+    id_column: IdColumn = None,
+    exclude: Exclude = None,
     include: Annotated[
         list[str] | None, typer.Option(help="A column to keep although a guard objects.")
     ] = None,
@@ -31,10 +32,7 @@ def train(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the method.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="By default, 0.")] = None,
-    recipe: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A JSON recipe; other options override it."),
-    ] = None,
+    recipe: RecipeFile = None,
     sheet: Sheet = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,

@@ -32,19 +32,10 @@ def static_files() -> dict[str, bytes]:
 
 @cache
 def _environment() -> "Environment":
-    from jinja2 import ChainableUndefined, Environment, PackageLoader
-
     from riskline_models.card.charts import render_chart
-    from riskline_models.card.markup import figure
+    from riskline_models.card.markup import create_environment, figure
 
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=ChainableUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
+    environment = create_environment(__package__)
     environment.filters |= {
         "figure": figure,
         "percent": percent,

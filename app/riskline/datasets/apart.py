@@ -27,11 +27,23 @@ if TYPE_CHECKING:
 SMALL_BYTES = 4 << 20
 """Up to this size a file is not worth starting a process for."""
 
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1")
 _MOST_FILES = 8
 _WATCH_SECONDS = 0.05
 
 _admitted = threading.BoundedSemaphore(_MOST_FILES)  # Each holds a thread that predictions share.
 _running = threading.Lock()
+
+
+def read_upload(context: "Context", read: Callable[..., Any], file: Path, *arguments: Any) -> Any:
+    """Call `read` with a file, the arguments and the size limit: here if the file is small text.
+
+    A packed file may state any size and unpack to another, which only a memory limit stops.
+    """
+    with file.open("rb") as content:
+        is_light = file.stat().st_size <= SMALL_BYTES and not content.read(4).startswith(_PACKED)
+    arguments = str(file), *arguments, context.settings.max_upload_bytes
+    return read(*arguments) if is_light else run_apart(context, read, *arguments)
 
 
 def run_apart(context: "Context", function: Callable[..., Any], *arguments: Any) -> Any:

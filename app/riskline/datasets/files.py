@@ -9,7 +9,7 @@ from riskline_models.tables.parquet import write_settled
 from riskline_models.tables.reading import read_table
 
 
-def convert(file: str, options: dict[str, Any], max_bytes: int, out: str) -> dict[str, Any]:
+def convert(file: str, options: dict[str, Any], out: str, max_bytes: int) -> dict[str, Any]:
     """Write Parquet, and return what a dataset's row says of it."""
     table = read_table(file, ReadOptions(**options), max_bytes=max_bytes, for_any_model=True)
     write_settled(table.frame, table.percents, Path(out))

@@ -14,10 +14,9 @@ from riskline.audit.service import audit
 from riskline.auth.roles import Caller
 from riskline.context import Context
 from riskline.database import lock, new_id
-from riskline.datasets.apart import SMALL_BYTES, run_apart
+from riskline.datasets.apart import read_upload
 from riskline.datasets.tables import Dataset
 from riskline.errors import NotFoundError
-from riskline_models.errors import LimitError
 from riskline_models.tables import ReadOptions
 
 if TYPE_CHECKING:
@@ -31,14 +30,9 @@ def add_dataset(
 ) -> Dataset:
     from riskline.datasets.files import convert
 
-    limit, given = context.settings.max_upload_bytes, options.model_dump(include=_READ_OPTIONS)
     with context.scratch() as scratch:
-        out = scratch / "table"
-        try:  # Only reading tells what a small file unpacks to.
-            facts = convert(str(file), given, min(limit, SMALL_BYTES), str(out))
-        except LimitError:
-            facts = None
-        facts = facts or run_apart(context, convert, str(file), given, limit, str(out))
+        out, given = scratch / "table", options.model_dump(include=_READ_OPTIONS)
+        facts = read_upload(context, convert, file, given, str(out))
         return _register(context, caller, out, Dataset(name=name, **facts))
 
 

@@ -4,7 +4,6 @@ import re
 import time
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from riskline.audit.service import audit
 from riskline.auth.roles import Caller
 from riskline.context import Context
 from riskline.database import insert_many
-from riskline.datasets.apart import SMALL_BYTES, run_apart
+from riskline.datasets.apart import read_upload
 from riskline.outcomes.cases import Report
 from riskline.outcomes.guards import fits_earlier_case, refuse_ambiguous, refuse_mismatched
 from riskline.outcomes.labelling import (
@@ -44,7 +43,6 @@ from riskline.predictions.indexing import index_all
 from riskline.predictions.tables import Prediction
 from riskline.registry.versions import get_champion, get_model
 from riskline.web.bodies import parse_json, too_large, validate_body
-from riskline_models.errors import LimitError
 
 _LISTED_UNKNOWN = 1_000
 _IS_A_LIST = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(outcomes|complete_through)"')
@@ -76,7 +74,9 @@ def receive_outcomes(
         is_list = _IS_A_LIST.match(content.read(1_024))
     through, settings = options.complete_through, context.settings
     if not is_list:
-        sent = _read_table(context, file, vocabulary, options)
+        given = options.model_dump(exclude={"complete_through"})
+        rows = read_upload(context, read_file, file, vars(vocabulary), given)
+        sent = list(map(Sent._make, rows))
     elif file.stat().st_size > settings.max_request_bytes:
         raise too_large(settings.max_request_bytes)
     else:
@@ -84,16 +84,6 @@ def receive_outcomes(
         sent = read_list(body.outcomes, vocabulary, events_only=options.events_only)
         through = body.complete_through or through
     return record_outcomes(context, caller, model, sent, through)
-
-
-def _read_table(
-    context: Context, file: Path, vocabulary: Vocabulary, options: OutcomeOptions
-) -> list[Sent]:
-    arguments = str(file), vars(vocabulary), options.model_dump(exclude={"complete_through"})
-    limit = context.settings.max_upload_bytes
-    with suppress(LimitError):  # Only reading tells what a small file unpacks to.
-        return read_file(*arguments, min(limit, SMALL_BYTES))
-    return [Sent(*row) for row in run_apart(context, read_file, *arguments, limit)]
 
 
 def record_outcomes(

@@ -9,10 +9,9 @@ from collections import deque
 
 import structlog
 from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from riskline.context import Context
-from riskline.database import insert_statement
+from riskline.database import driver_errors, insert_statement
 from riskline.errors import UnavailableError
 from riskline.predictions.entries import Entry, join_packed
 from riskline.predictions.tables import inbox
@@ -98,12 +97,13 @@ class InboxWriter:
     def _try_commit(self, ids: tuple[str, ...], packed: tuple[bytes, ...]) -> bool:
         try:
             # Straight to the driver: the event loop stands still while this thread runs Python.
-            cursor = self._connected().connection.cursor()
-            retry_while_locked(cursor.execute, self._insert, _row(ids, packed))
+            connection = self._connected()
+            with driver_errors(connection.dialect):
+                execute = connection.connection.cursor().execute
+                retry_while_locked(execute, self._insert, _row(ids, packed))
             self._used = time.monotonic()
-        except Exception as error:
-            driver = self._context.inbox.engine.dialect.loaded_dbapi
-            log.error("log_unavailable", exc_info=DBAPIError.instance("", (), error, driver.Error))
+        except Exception:
+            log.exception("log_unavailable")
             self._disconnect()
             return False
         return True

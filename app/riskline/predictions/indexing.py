@@ -4,6 +4,7 @@ Under SQLite the two are separate files, so no transaction spans both. The trans
 indexes rows therefore notes their keys, and the next one deletes them before it reads on.
 """
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,10 @@ from riskline.registry.tables import Version
 
 _MOVED = "inbox_moved"
 _MAX_ROWS = 2_000
-_MAX_BYTES = 1 << 20
+_MAX_BYTES = 4 << 20
+"""Records fall all over the index of their ids, so a small move writes as many of its pages."""
+_CACHE_KILOBYTES = 32_000
+_DELETIONS = 6
 
 _holding = threading.Lock()
 """The holder needs a second connection, so those who wait for it must not drain the pool."""
@@ -35,8 +39,7 @@ def hold_log(context: Context) -> Iterator[Session]:
     with _holding, context.database.write() as session:
         lock(session, "log")
         if moved := read_state(session, _MOVED):
-            with context.inbox.write() as inbox_session:
-                inbox_session.execute(inbox.delete().where(inbox.c.newest.in_(moved)))
+            _delete(context, moved)
             write_state(session, _MOVED, [])
         yield session
 
@@ -48,15 +51,15 @@ def index_some(context: Context) -> bool:
             return False
     with hold_log(context) as session:
         keys, packed = _oldest(context)
+        is_behind = len(keys) == _MAX_ROWS or sum(map(len, packed)) >= _MAX_BYTES
+        if is_behind and context.database.is_sqlite:
+            session.connection().exec_driver_sql(f"PRAGMA cache_size=-{_CACHE_KILOBYTES}")
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):
             if session.get(Version, (block.model, block.version)):  # Or else it was deleted.
                 insert_many(session, Prediction, block.rows())
                 indexed.fire(context, session, block)
         write_state(session, _MOVED, keys)
-    size = sum(map(len, packed))
-    context.database.checkpoint(size)
-    context.inbox.checkpoint(size)  # Deleting overwrites as much.
-    return len(keys) == _MAX_ROWS or size >= _MAX_BYTES
+    return is_behind
 
 
 def index_all(context: Context) -> None:
@@ -71,6 +74,14 @@ def index_all(context: Context) -> None:
                 is None
             ):
                 return
+
+
+def _delete(context: Context, keys: list[str]) -> None:
+    """Under SQLite predictions wait for each deletion, so there are several small ones."""
+    step = math.ceil(len(keys) / _DELETIONS)
+    for start in range(0, len(keys), step):
+        with context.inbox.write() as session:
+            session.execute(inbox.delete().where(inbox.c.newest.in_(keys[start : start + step])))
 
 
 def _oldest(context: Context) -> tuple[list[str], list[bytes]]:

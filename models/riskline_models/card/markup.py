@@ -46,14 +46,19 @@ def _text_columns(rows: list[list[Any]]) -> set[int]:
     return {place for row in rows for place, cell in enumerate(row) if isinstance(cell, str)}
 
 
-_environment = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=ChainableUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+def create_environment(package: str) -> Environment:
+    """Return an environment for a package's templates, which escapes every value."""
+    return Environment(
+        loader=PackageLoader(package),
+        autoescape=True,
+        undefined=ChainableUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+_environment = create_environment(__package__)
 _environment.filters["figure"] = figure
 _environment.filters["text_columns"] = _text_columns
 _environment.tests["figure"] = is_number

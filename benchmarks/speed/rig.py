@@ -122,7 +122,7 @@ def riskline(*arguments: str, **settings: Any) -> Iterator[Server]:
     with folder() as root, Server(root / "home", *arguments, **settings) as server:
         server.predict("churn", records("churn")[0])
         wait_for_indexing(server)
-        time.sleep(4)  # The worker's waiting child is still importing.
+        time.sleep(4)  # The worker is still importing for its jobs.
         yield server
 
 

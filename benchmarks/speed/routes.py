@@ -53,6 +53,9 @@ def other_routes() -> Iterator[Row]:
             f"{_OUTCOMES:,} outcomes in a request": lambda: server.call(
                 "POST", f"{path}/outcomes", json={"outcomes": outcomes}
             ),
+            "One outcome in a request": lambda: server.call(
+                "POST", f"{path}/outcomes", json={"outcomes": outcomes[:1]}
+            ),
             "A model card": lambda: server.admin.get(f"{path}/versions/1/card").raise_for_status(),
             "A batch job of 7,043 rows, waited for": lambda: server.admin.post(
                 f"{path}/batch?wait=true", content=EXAMPLE_TABLE.read_bytes()
@@ -72,7 +75,6 @@ def training_jobs() -> Iterator[Row]:
         ):
             data = SETS[name]
             recipe = {"target": data.target, "method": method, "promote": "never"}
-            time.sleep(5)  # The next child is still importing.
             seconds = timed(partial(_upload_and_train, server, name, recipe))
             yield Row(f"Upload and train `{method}` on {name}", f"{seconds:.1f} s")
 

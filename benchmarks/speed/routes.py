@@ -1,6 +1,5 @@
 """The routes that have no peer."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -43,6 +44,7 @@ _FEW_LEVELS = 64
 _COMPARED_KEYS = 200
 _AS_OF_PLACE = -1
 """Among the look-alikes, which go by column, the place of the one for `as_of`."""
+_DAY_LIKE = re.compile(r"\d{8}|\d+[-/. ]\w+[-/., ]+\d+|[A-Za-z]{3,}\.? \d+,? \d+")
 _SNAPSHOT_KEYS = ("asofdate", "snapshotdate", "indexdate")
 _NUMBER, _DATE, _CLOSED_LEVELS, _OPEN_LEVELS = range(4)
 _KIND, _MINIMUM, _MAXIMUM, _LOW, _HIGH, _OPTIONAL, _EVIDENCE, _RELIANCE, _FROM, _TO = range(10)
@@ -168,7 +170,9 @@ class Encoder:
         if self._id_name in sources:
             ids = frame[sources[self._id_name][0]].to_list()
         dating = self._dating_keys(sources)
-        days = np.array([_fallback_day(dating, look_alikes, as_of, today)])
+        alike = look_alikes.get(_AS_OF_PLACE)
+        tries = bool(dating or (alike and _holds_days(frame[alike])))
+        days = np.array([_fallback_day(tries, as_of, today)])
         for key in reversed(dating):
             own = read_distinct(frame[key], read_date_cell)
             days = np.where(np.isnan(own), days, own)
@@ -266,7 +270,9 @@ class Encoder:
             sources, look_alikes[row] = self._match(tuple(record))
             dating = self._dating_keys(sources)
             own = (day for key in dating if not math.isnan(day := read_date_cell(record[key])))
-            days[row] = next(own, _fallback_day(dating, look_alikes[row], as_of))
+            alike = look_alikes[row].get(_AS_OF_PLACE)
+            tries = bool(dating or (alike and _DAY_LIKE.search(str(record[alike]))))
+            days[row] = next(own, _fallback_day(tries, as_of))
         return days
 
     def _pick_only(self, record: Record) -> tuple[Any]:
@@ -339,13 +345,14 @@ def _day(as_of: date | None) -> float:
     return time.time() // 86_400 if as_of is None else float(as_of.toordinal() - EPOCH)
 
 
-def _fallback_day(
-    dating: list[str], look_alikes: Mapping[int, str], as_of: date | None, today: date | None = None
-) -> float:
+def _holds_days(series: "pl.Series") -> bool:
+    """A file's spare columns are still text, in any spelling of dates."""
+    return any(_DAY_LIKE.search(str(cell)) for cell in series.drop_nulls().head(_COMPARED_KEYS))
+
+
+def _fallback_day(tries_own: bool, as_of: date | None, today: date | None = None) -> float:
     """A record that tries to give its own day may be old, so today is no safe guess for it."""
-    if as_of is None and (dating or _AS_OF_PLACE in look_alikes):
-        return UNDATED_MARK
-    return _day(as_of or today)
+    return UNDATED_MARK if as_of is None and tries_own else _day(as_of or today)
 
 
 def _spell(field: Field, cell: float) -> Any:

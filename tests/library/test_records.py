@@ -270,7 +270,9 @@ def test_today_is_not_guessed_for_a_record_that_fails_to_give_its_day(
     assert cause in only_error(encode(CLEAN | own, schema, None), "joined")
     assert cell(encode(CLEAN | own, schema), "joined") == 366
     assert not encode(CLEAN | own | {"joined": None}, schema, None).refused[0]
-    assert not encode(CLEAN | {"index": 3, "sofa": 2, "start_date": ""}, schema, None).refused[0]
+    assert not encode(
+        CLEAN | {"index": 3, "seen_in": "TX", "start_date": ""}, schema, None
+    ).refused[0]
 
 
 def test_a_field_named_as_of_dates_nothing(encode, table):

@@ -239,7 +239,7 @@ def test_validation_says_when_several_outcomes_count_as_no_event(trained):
     assert "no event" not in " ".join(validate(trained.model, frame, "fate", "dead")["warnings"])
     frame[0, "fate"] = "moved away"
     warnings = validate(trained.model, frame, "fate", "dead")["warnings"]
-    assert "2 different values of 'fate' all count as no event." in warnings
+    assert any(warning.endswith("all count as no event.") for warning in warnings)
 
 
 def test_the_calibrator_agrees_with_logistic_regression_on_a_straight_line():

@@ -188,5 +188,6 @@ def test_the_service_calls_nobody(deployed, folder):
 def test_no_process_outlives_a_killed_server(deployed):
     family = psutil.Process(deployed.process.pid).children(recursive=True)
     assert len(family) >= 3
+    deployed.admin.close()  # TLS would wait for this client to answer its farewell.
     deployed.process.kill()
     eventually(lambda: not any(map(is_running, family)))

@@ -309,7 +309,11 @@ def test_a_source_rules_out_only_what_it_has_the_codes_or_words_for():
 
 
 def test_a_filtered_search_does_not_show_that_a_diagnosis_is_absent():
-    for query in ("Condition?subject=Patient%2Fp1&_count=50", "Patient/p1/$everything"):
+    for query in (
+        "Condition?subject=Patient%2Fp1&_count=50",
+        "Condition?patient=p1&_summary=false&verification-status:not=entered-in-error",
+        "Patient/p1/$everything",
+    ):
         assert value_of("diabetes", searched(query)) == "No"
     for query in (
         "Condition?patient=p2",

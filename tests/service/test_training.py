@@ -132,3 +132,19 @@ def test_joined_sources_say_which_outcomes_count_as_no_event():
     _join(frames, Recipe(target="y", positive="left"), notes)
     (note,) = notes
     assert "moved" in note and "count as no event" in note
+
+
+def test_a_per_cent_stays_one_when_an_export_drops_its_sign_or_goes_below_one(server):
+    def table(seed, sign, low=1.0):
+        rows = customers(rows=400, seed=seed)
+        share = pl.Series([low if row % 5 == 0 else row % 99 + 1.0 for row in range(400)])
+        return rows.with_columns(share=share.cast(str) + sign)
+
+    name = unique("percent")
+    server.train(name, dataset=server.upload(table(1, "%")), **RECIPE)
+    body = {"dataset": server.upload(table(2, "%", low=0.25))}
+    job = server.call("POST", f"/v1/models/{name}/versions/1/validate", 202, json=body)
+    assert server.finish(job)["result"]["rows"] == 400
+    assert server.train(name, dataset=server.upload(table(3, "")), promote="always")["promoted"]
+    assert server.predict(name, RECORD | {"share": "12%"})["version"] == 2
+    server.predict(name, RECORD | {"share": 0.12}, status=422)

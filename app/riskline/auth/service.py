@@ -57,7 +57,7 @@ def create_key(
     if is_reserved or session.scalar(select(Key.id).where(Key.name == name).limit(1)):
         raise ConflictError(
             f"The name {name!r} is taken, or once was. The log, jobs and the audit trail tell "
-            "keys by name, so choose another, or rotate that key."
+            "keys by name, so choose another. A key that is not revoked can be rotated."
         )
     key = Key(name=name, role=role, models=models, requests_per_minute=requests_per_minute)
     secret = _issue(session, key, expires_at)

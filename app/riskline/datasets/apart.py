@@ -5,11 +5,13 @@ afterwards, and take the API along if memory ran out.
 """
 
 import contextlib
+import gzip
 import os
 import pkgutil
 import subprocess
 import sys
 import threading
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,42 +29,57 @@ if TYPE_CHECKING:
 SMALL_BYTES = 4 << 20
 """Up to this size a file is not worth starting a process for."""
 
-_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1")
-_MOST_FILES = 8
+_GZIP, _ARCHIVES = b"\x1f\x8b", (b"PK\x03\x04", b"PAR1")
 _WATCH_SECONDS = 0.05
 
-_admitted = threading.BoundedSemaphore(_MOST_FILES)  # Each holds a thread that predictions share.
-_running = threading.Lock()
+
+class Lane:
+    """Runs one call at a time. Each that waits holds a thread which predictions share."""
+
+    def __init__(self, most: int, what: str) -> None:
+        self._admitted, self._running = threading.BoundedSemaphore(most), threading.Lock()
+        self._full = f"The server is at its limit of {most} {what} at once."
+
+    def run(self, context: "Context", function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a module's function, whose arguments and result are JSON."""
+        if not self._admitted.acquire(blocking=False):
+            raise BusyError(self._full, 10)
+        megabytes = context.settings.job_max_memory_mb
+        try:
+            with self._running, context.scratch() as scratch:
+                answer = scratch / "answer"
+                call = [f"{function.__module__}:{function.__name__}", arguments, str(answer)]
+                if _run_child(msgspec.json.encode(call), megabytes):
+                    return _unwrap(*msgspec.json.decode(answer.read_bytes()))
+        finally:
+            self._admitted.release()
+        raise LimitError(
+            f"The file needs more memory than is free, or than the limit of {megabytes:,} MB "
+            "(RISKLINE_JOB_MAX_MEMORY_MB). Use fewer rows or columns."
+        )
+
+
+run_apart = Lane(8, "large files").run
+_small_archives = Lane(12, "xlsx or Parquet files")
 
 
 def read_upload(context: "Context", read: Callable[..., Any], file: Path, *arguments: Any) -> Any:
-    """Call `read` with a file, the arguments and the size limit: here if the file is small text.
+    """Call `read` with a file, the arguments and a size limit: here if the file is small text."""
+    arguments, limit = (str(file), *arguments), context.settings.max_upload_bytes
+    if file.stat().st_size <= SMALL_BYTES:
+        if _is_archive(file):
+            return _small_archives.run(context, read, *arguments, limit)
+        with contextlib.suppress(LimitError):  # Only reading tells what gzip unpacks to.
+            return read(*arguments, min(limit, SMALL_BYTES))
+    return run_apart(context, read, *arguments, limit)
 
-    A packed file may state any size and unpack to another, which only a memory limit stops.
-    """
-    with file.open("rb") as content:
-        is_light = file.stat().st_size <= SMALL_BYTES and not content.read(4).startswith(_PACKED)
-    arguments = str(file), *arguments, context.settings.max_upload_bytes
-    return read(*arguments) if is_light else run_apart(context, read, *arguments)
 
-
-def run_apart(context: "Context", function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a module's function, whose arguments and result are JSON. One runs at a time."""
-    if not _admitted.acquire(blocking=False):
-        raise BusyError(f"The server is at its limit of {_MOST_FILES} large files at once.", 10)
-    megabytes = context.settings.job_max_memory_mb
-    try:
-        with _running, context.scratch() as scratch:
-            answer = scratch / "answer"
-            call = [f"{function.__module__}:{function.__name__}", arguments, str(answer)]
-            if _run_child(msgspec.json.encode(call), megabytes):
-                return _unwrap(*msgspec.json.decode(answer.read_bytes()))
-    finally:
-        _admitted.release()
-    raise LimitError(
-        f"The file needs more memory than is free, or than the limit of {megabytes:,} MB "
-        "(RISKLINE_JOB_MAX_MEMORY_MB). Use fewer rows or columns."
-    )
+def _is_archive(file: Path) -> bool:
+    """These may state one size and unpack to another, which only a memory limit stops."""
+    with file.open("rb") as content, contextlib.suppress(OSError, EOFError, zlib.error):
+        inner = gzip.GzipFile(fileobj=content) if content.peek(2).startswith(_GZIP) else content
+        return inner.read(4) in _ARCHIVES
+    return False
 
 
 def _run_child(call: bytes, megabytes: int) -> bool:

@@ -61,7 +61,11 @@ def refuse_mismatched(
     return InvalidError(
         f"{cause}, so complete_through could turn events into negatives. It stays as it was; the "
         "outcomes that matched were stored. Correct the ids or, if they are right, send "
-        "complete_through alone."
+        "complete_through alone.",
+        [
+            {"id": one.prediction_id or one.record_id, "detail": "is not in the log"}
+            for one in (events or unknown)[:_CHECKED_IDS]
+        ],
     )
 
 

@@ -1,10 +1,22 @@
-from sqlalchemy import Column, Double, Index, LargeBinary, MetaData, String, Table
+from typing import Any
+
+from sqlalchemy import Column, Double, Index, LargeBinary, MetaData, String, Table, TypeDecorator
 from sqlalchemy.orm import Mapped, mapped_column
 
 from riskline.database import Base
 
-ORDERED_ID = String().with_variant(String(collation="C"), "postgresql")
-"""For prediction ids, whose ranges are spans of time. Some languages sort aa after z."""
+
+class _OrderedId(TypeDecorator[str]):
+    """Sorts by its bytes. In Danish and Norwegian, aa would come after z."""
+
+    impl = String().with_variant(String(collation="C"), "postgresql")
+    cache_ok = True
+
+    def coerce_compared_value(self, op: Any, value: Any) -> String:
+        return String()  # A parameter with a collation is a syntax error in BETWEEN.
+
+
+ORDERED_ID = _OrderedId()
 
 inbox_metadata = MetaData(naming_convention=Base.metadata.naming_convention)
 

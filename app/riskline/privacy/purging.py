@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, delete, select, tuple_
 
 from riskline.context import Context
 from riskline.database import Base, Database
-from riskline.datasets.apart import run_apart
+from riskline.datasets.apart import Lane
 from riskline.errors import UnavailableError
 from riskline.privacy.remnants import vacuum_remnants
 
@@ -15,6 +15,9 @@ _PIECE_ROWS = 2_000
 _PAUSE_SECONDS = 0.02  # SQLite's waiting writers poll, so they need a gap to find.
 _CHECKPOINT_TRIES = 200
 _CHECKPOINT_WAIT_MS = 50
+
+_scrubs = Lane(12, "erasures and deletions")
+"""Apart from uploads, so that none of those can cut a deletion short."""
 
 
 def delete_in_pieces(context: Context, entity: type[Base], *where: ColumnElement[bool]) -> int:
@@ -48,7 +51,7 @@ def clear_remnants(context: Context, text: str) -> None:
     if context.database.is_sqlite:
         files = [database.engine.url.database for database in (context.database, context.inbox)]
         with context.scratch() as scratch:
-            if run_apart(context, vacuum_remnants, files, text, str(scratch)):
+            if _scrubs.run(context, vacuum_remnants, files, text, str(scratch)):
                 empty_write_ahead_logs(context)
 
 

@@ -20,7 +20,7 @@ _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # By the kind of b-tree page, from
 def vacuum_remnants(files: list[str], text: str, scratch: str) -> bool:
     """Vacuum the files that hold a copy of a text, and say whether any did.
 
-    Call this through `run_apart`: closing a file drops all of a process's locks on it, and
+    Call this in a process of its own: closing a file drops all of a process's locks on it, and
     SQLite's temporary folder is one for the whole process.
     """
     holding = [file for file in files if _has_remnant(file, text.encode())]

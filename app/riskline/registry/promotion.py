@@ -45,6 +45,8 @@ def _refusals(old: Field | None, new: Field) -> Iterator[str]:
             return
     if old.unit and new.unit and old.unit != new.unit:
         yield f"it takes {new.name} in {new.unit}, not {old.unit}"
+    elif old.is_percent and not new.is_percent:
+        yield f"it does not take {new.name} in per cent"
     if old.type == new.type == "level":
         known = level_codes(new.levels)
         lost = [level for level in old.levels if level_key(level) not in known]

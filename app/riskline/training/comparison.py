@@ -12,7 +12,7 @@ from riskline.training.difference import Difference
 from riskline.training.gate import Verdict
 from riskline.training.schemas import Gate
 from riskline.training.seen import RowHasher, SeenRows
-from riskline.training.sources import dated_by
+from riskline.training.sources import reading
 from riskline_models.cells import Flag
 from riskline_models.errors import RisklineError
 from riskline_models.evaluation.sample import Sample
@@ -66,7 +66,9 @@ def challenge(
     if doubt := _doubt(challenger.model, champion):
         return Verdict(False, f"It waits for a person, because {doubt}.")
     frame, schema = challenger.frame, challenger.model.schema
-    reader = dated_by(champion, challenger.as_of_column).encoder
+    percents = {name_key(field.name) for field in schema.fields if field.is_percent}
+    stated = [name for name in champion.schema.names if name_key(name) in percents]
+    reader = reading(champion, challenger.as_of_column, stated).encoder
     encoded = reader.encode_frame(frame, as_of=challenger.as_of)
     scores, accepted = champion.score(encoded), ~encoded.refused
     if accepted.mean() < 0.5 or _fewest(challenger.sample, accepted) == 0:

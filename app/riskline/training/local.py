@@ -1,6 +1,6 @@
 """A version on local labelled rows, minding those that it was fitted on."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from riskline.errors import InvalidError
 from riskline.training.comparison import Challenger
 from riskline.training.seen import RowHasher, SeenRows
-from riskline.training.sources import Rows, dated_by
+from riskline.training.sources import Rows, reading
 from riskline_models.encoding import Encoder
 from riskline_models.evaluation.metrics import auc
 from riskline_models.evaluation.sample import Sample
@@ -29,10 +29,12 @@ class LocalRows:
         aliases: Mapping[str, str],
         seen: SeenRows,
         hasher: RowHasher,
+        percents: Container[str],
     ) -> None:
         sources = Encoder(model.schema, aliases).match(tuple(rows.frame.columns))[0]
         self._frame = frame = rows.frame.rename({keys[0]: name for name, keys in sources.items()})
-        self._schema, self._model = model.schema, dated_by(model, rows.as_of_column)
+        stated = [name for name, keys in sources.items() if keys[0] in percents]
+        self._schema, self._model = model.schema, reading(model, rows.as_of_column, stated)
         self._recipe, self._notes, self._seen, self._hasher = recipe, [*rows.notes], seen, hasher
         self._qualify = rows.qualify
         self._encoded = self._model.encoder.encode_frame(frame)

@@ -11,7 +11,7 @@ from riskline.errors import InvalidError
 from riskline.registry.tables import Version
 from riskline.registry.versions import get_champion
 from riskline_models.recipe import FieldOverride, Recipe
-from riskline_models.schema import Schema
+from riskline_models.schema import AS_OF, Schema
 from riskline_models.spelling import name_key
 
 _OF_THE_METHOD = ("variant", "params", "imputation")
@@ -51,7 +51,7 @@ def complete_recipe(given: dict[str, Any], before: Version | None, columns: list
 def recipe_for_log(given: dict[str, Any], before: Version) -> Recipe:
     """Keep what the earlier recipe says of columns that are not logged, for the next file."""
     earlier, schema = before.recipe, Schema.model_validate(before.schema)
-    logged = [*schema.names, schema.id_column or "id", schema.as_of_column or "as_of"]
+    logged = [*schema.names, schema.id_column or "id", schema.as_of_column or AS_OF]
     columns = [*logged, str(earlier.get("target")), *_named(earlier)]
     known = set(map(name_key, columns))
     if unknown := [name for name in _named(given) if name_key(name) not in known]:

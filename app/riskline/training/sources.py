@@ -3,7 +3,7 @@
 polars is imported where it is used: an API process that only scores never loads it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
@@ -92,11 +92,20 @@ def shared_columns(tables: Sequence[Sequence[str]]) -> list[str]:
     return [name for name in tables[-1] if all(name_key(name) in own for own in keys)]
 
 
-def percent_columns(datasets: Sequence[Dataset], columns: Sequence[str]) -> list[str]:
-    """Return those of the columns that an uploaded file wrote as 12%."""
+def percent_columns(datasets: Sequence[Dataset], frame: "pl.DataFrame", known: Schema) -> list[str]:
+    """Return the columns that a file wrote as 12%, or that a version takes so and that fit it."""
     described = (column for dataset in datasets for column in dataset.columns)
-    keys = {name_key(column["name"]) for column in described if column.get("unit") == "%"}
-    return [name for name in columns if name_key(name) in keys]
+    written = {name_key(column["name"]) for column in described if column.get("unit") == "%"}
+    taken = {name_key(field.name) for field in known.fields if field.is_percent}
+
+    def holds_no_fractions(name: str) -> bool:  # The log's values are in per cent for certain.
+        return not datasets or bool((frame[name].cast(float, strict=False).abs() > 1).any())
+
+    return [
+        name
+        for name in frame.columns
+        if name_key(name) in written or (name_key(name) in taken and holds_no_fractions(name))
+    ]
 
 
 def check_recipe(context: Context, datasets: Sequence[Dataset], recipe: Recipe) -> Recipe:
@@ -113,11 +122,17 @@ def check_recipe(context: Context, datasets: Sequence[Dataset], recipe: Recipe) 
     return recipe
 
 
-def dated_by(model: Model, column: str | None) -> Model:
-    """Return the model, measuring its dates from this column of a table if there is one."""
-    if column is None:
-        return model
-    return replace(model, schema=model.schema.model_copy(update={"as_of_column": column}))
+def reading(model: Model, dating: str | None, percents: Container[str]) -> Model:
+    """Return the model for a table that has this column of days, and these fields in per cent.
+
+    A stored 0.5 has lost its sign, and is no fraction.
+    """
+    fields = tuple(
+        field.model_copy(update={"percent_decimals": None}) if field.name in percents else field
+        for field in model.schema.fields
+    )
+    changes = {"fields": fields, "as_of_column": dating or model.schema.as_of_column}
+    return replace(model, schema=model.schema.model_copy(update=changes))
 
 
 def load_rows(

@@ -44,9 +44,11 @@ def run_training(running: RunningJob) -> None:
     recipe = used = Recipe(**request.model_dump(include=set(Recipe.model_fields)))
     with context.database.read() as session:
         datasets = find_datasets(session, running.caller, name, request)
-        schema = Schema(fields=())
+        schema = before = Schema(fields=())
+        if payload["after"]:
+            before = Schema.model_validate(get_version(session, name, payload["after"]).schema)
         if request.logged:
-            schema = Schema.model_validate(get_version(session, name, payload["after"]).schema)
+            schema = before
     if request.logged or len(datasets) > 1:
         rows = load_rows(context, name, datasets, request.logged, recipe, schema)
     else:
@@ -54,7 +56,7 @@ def run_training(running: RunningJob) -> None:
     if request.logged:
         used = adapt_to_log(recipe, schema, rows.frame.columns, is_log_alone=not datasets)
     used = used.model_copy(update={"as_of": rows.as_of_column or used.as_of})
-    used = used.with_percents(percent_columns(datasets, rows.frame.columns))
+    used = used.with_percents(percent_columns(datasets, rows.frame, before))
     trained = train(
         rows.frame,
         used,
@@ -124,7 +126,8 @@ def _local_rows(running: RunningJob, request: ValidateRequest) -> LocalRows:
     )
     rows = load_rows(context, name, datasets, request.logged, recipe, model.schema)
     seen, hasher = load_seen(context, version.seen_file), hasher_for(context, model.schema)
-    return LocalRows(model, rows, recipe, aliases, seen, hasher)
+    percents = percent_columns(datasets, rows.frame, model.schema)
+    return LocalRows(model, rows, recipe, aliases, seen, hasher, percents)
 
 
 def _publish(

@@ -124,5 +124,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         if self.scope is last_seen and self.cycle.response_complete:
             self.transport.close()
         else:
-            seconds = self.timeout_keep_alive
-            self._idle_check = self.loop.call_later(seconds, self._close_if_idle, self.scope)
+            seen = self.scope if self.cycle.response_complete else None
+            self._idle_check = self.loop.call_later(
+                self.timeout_keep_alive, self._close_if_idle, seen
+            )

@@ -141,7 +141,8 @@ def _require_dating(encoded: Encoded, columns: list[str]) -> None:
 def _label(
     model: Model, frame: "pl.DataFrame", target: str | None, positive: Positive, as_of: date | None
 ) -> _Labelled:
-    from riskline_models.preparation.columns import is_filled, read_column
+    from riskline_models.preparation.cases import pooled_outcomes
+    from riskline_models.preparation.columns import is_filled
     from riskline_models.preparation.target import read_target, resolve_recipe
 
     trained = Recipe.model_validate(model.recipe | {"prevalence": None})
@@ -157,8 +158,7 @@ def _label(
         _require_dating(encoded, frame.columns)
     if unlabelled.any():
         warnings.append(f"Rows without an outcome were left out: {unlabelled.sum():,}.")
-    if (others := len(read_column(frame[asked.target].filter(outcomes == 0), "level").levels)) > 1:
-        warnings.append(f"{others} different values of {asked.target!r} all count as no event.")
+    warnings += pooled_outcomes(frame[asked.target].filter(outcomes == 0))
     if refused.any():
         errors = encoded.findings(int(refused.argmax()))[1][:_NAMED_FIELDS]
         warnings.append(

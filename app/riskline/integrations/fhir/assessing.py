@@ -101,6 +101,10 @@ async def assess(
         needed = [one.name for one in schema.fields if not one.optional and one.name in missing]
         return Assessment(served, chart, readings, None, doubts + [missing[one] for one in needed])
     record = {name: one.value for name, one in readings.items() if one.value is not None}
+    for field in schema.fields:  # A bare 0.5 might mean 50%, but a chart's has its unit.
+        units = {getattr(source, "unit", "") for source in mapping.fields.get(field.name, ())}
+        if field.is_percent and units == {"%"} and field.name in record:
+            record[field.name] = f"{record[field.name]}%"
     record[schema.id_column or "id"] = chart.id
     as_of = datetime.fromtimestamp(chart.now, UTC).date()
     options = Options(explain=explain, on_error="skip", as_of=as_of)

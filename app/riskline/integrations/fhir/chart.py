@@ -248,6 +248,10 @@ def _narrows(pair: tuple[str, str]) -> bool:
     name, value = pair
     if name == "category":
         return "problem-list-item" not in value
+    if name == "_summary":
+        return value not in ("false", "data")
+    if name == "verification-status:not":
+        return any(code.rpartition("|")[2] != "entered-in-error" for code in value.split(","))
     if name == "_type":
         return "Condition" not in value.split(",")
     return not (_names_subject(name) or _NOT_A_FILTER.fullmatch(name))

@@ -8,7 +8,7 @@ import structlog
 
 from riskline.context import Context
 
-Work = Callable[[Context], bool | None]
+Work = Callable[[Context], bool | float | None]
 
 _PAUSE_WHEN_BUSY_SECONDS = 0.02
 _PAUSE_AFTER_FAILURE_SECONDS = 1.0
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Chore:
-    """Work that returns True has more to do, and runs again at once."""
+    """Work that returns True has more to do, and runs again at once. A float is a pause."""
 
     work: Work
     seconds: float
@@ -32,7 +32,8 @@ class Chore:
         pause = 0.0
         while not stop.wait(pause):
             try:
-                pause = _PAUSE_WHEN_BUSY_SECONDS if self.work(context) else self.seconds
+                asked = self.work(context)
+                pause = _PAUSE_WHEN_BUSY_SECONDS if asked is True else max(asked or 0, self.seconds)
             except Exception:
                 log.exception("chore_failed", chore=self.work.__name__)
                 pause = max(self.seconds, _PAUSE_AFTER_FAILURE_SECONDS)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 LOCK_WAIT_SECONDS = 20
 
-_CHECKPOINT_SECONDS = 1.0
+_CHECKPOINT_SECONDS = 0.2
 _CHECKPOINT_BYTES = 2 << 20
 """Writers wait for a checkpoint, so none may have much to move."""
 _POLL_SECONDS = 0.0003

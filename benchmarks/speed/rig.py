@@ -25,7 +25,7 @@ from riskline.starters.sources import starter_recipe, starter_table
 from tests.server import Server, eventually
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
-SECONDS = int(os.environ.get("SECONDS_PER_ROUND", 2))
+SECONDS = int(os.environ.get("SECONDS_PER_ROUND", 5))
 _PEER_TRAINING_ROWS = 20_000
 
 
@@ -51,7 +51,13 @@ class Target:
     """Set for Riskline: its key is sent, and its worker catches up before the next run."""
     lags: list[float] = field(default_factory=list)
 
-    def run(self, seconds: int = SECONDS) -> Load:
+    @property
+    def seconds(self) -> int:
+        """Large requests get less, since indexing them takes several times as long again."""
+        return SECONDS if self.connections != 2 else max(SECONDS // 2, 1)
+
+    def run(self, seconds: int | None = None) -> Load:
+        seconds = seconds or self.seconds
         key = ["-H", f"Authorization: Bearer {self.server.key}"] if self.server else []
         script = Path(__file__).with_name("load.lua")
         with tempfile.NamedTemporaryFile("w") as file:

@@ -6,7 +6,6 @@ from typing import Any
 
 from benchmarks.speed import peers
 from benchmarks.speed.rig import (
-    SECONDS,
     Load,
     Row,
     Target,
@@ -57,7 +56,7 @@ def large_requests() -> Iterator[Row]:
 
 
 def _lag(load: str, target: Target) -> Row:
-    work = f"Indexing catches up after {SECONDS} s of {load} at full load"
+    work = f"Indexing catches up after {target.seconds} s of {load} at full load"
     return Row(work, f"{statistics.median(target.lags):.1f} s")
 
 

@@ -23,8 +23,11 @@ _MOVED = "inbox_moved"
 _MAX_ROWS = 2_000
 _MAX_BYTES = 4 << 20
 """Records fall all over the index of their ids, so a small move writes as many of its pages."""
+_BUSY_BYTES = 400_000
+"""A second: about 2,000 records."""
+_LONGEST_PAUSE_SECONDS = 1.2
 _CACHE_KILOBYTES = 32_000
-_DELETIONS = 6
+_DELETIONS = 12
 
 _holding = threading.Lock()
 """The holder needs a second connection, so those who wait for it must not drain the pool."""
@@ -44,22 +47,26 @@ def hold_log(context: Context) -> Iterator[Session]:
         yield session
 
 
-def index_some(context: Context) -> bool:
-    """Move the oldest entries, in one short transaction. Return whether more are waiting."""
+def index_some(context: Context) -> bool | float:
+    """Move the oldest entries, in one transaction. Return True if more wait, or else a pause.
+
+    Each move's flush delays a few predictions, so under load the moves are rarer and larger.
+    """
     with context.inbox.read() as session:
         if session.scalar(select(inbox.c.newest).limit(1)) is None:
             return False
     with hold_log(context) as session:
         keys, packed = _oldest(context)
-        is_behind = len(keys) == _MAX_ROWS or sum(map(len, packed)) >= _MAX_BYTES
-        if is_behind and context.database.is_sqlite:
+        size = sum(map(len, packed))
+        if size > _BUSY_BYTES and context.database.is_sqlite:
             session.connection().exec_driver_sql(f"PRAGMA cache_size=-{_CACHE_KILOBYTES}")
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):
             if session.get(Version, (block.model, block.version)):  # Or else it was deleted.
                 insert_many(session, Prediction, block.rows())
                 indexed.fire(context, session, block)
         write_state(session, _MOVED, keys)
-    return is_behind
+    is_behind = len(keys) == _MAX_ROWS or size >= _MAX_BYTES
+    return is_behind or min(size / _BUSY_BYTES, _LONGEST_PAUSE_SECONDS)
 
 
 def index_all(context: Context) -> None:

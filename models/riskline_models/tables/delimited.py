@@ -80,8 +80,8 @@ def _body(
 ) -> Iterator[Chunk]:
     width, last, shape = len(header.names), 0, _Shape(header, head, separator)
     first_line = chr(_CELL_END).join(map(str, range(width))).encode() + bytes([_ROW_END])
-    for block in chain([b""], blocks):
-        pending += block
+    for block in chain([b""], blocks, [None]):
+        pending += block or b""
         while True:
             rows = _split(pending, separator, last, CHUNK_CELLS // width)
             pending, last = pending[rows.used :], rows.last
@@ -101,7 +101,9 @@ def _body(
                 skipped = int(is_data.argmax())
                 chunk = Chunk(frame[skipped:], pl.Series(rows.numbers[skipped:]))
                 yield chunk if rows.text.max() < _FIRST_NOT_ASCII else tidy(chunk)
-            if len(rows.cells) < CHUNK_CELLS // width:
+            # A small chunk costs nearly as much as a full one, so a short rest waits for more.
+            is_short = block is not None and len(pending) < rows.used
+            if is_short or len(rows.cells) < CHUNK_CELLS // width:
                 break
     _check_ended(pending, last)
 

@@ -3,9 +3,10 @@
 One method alone is a contest with one candidate, so `auto` adds no second cross-validation.
 """
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Protocol
@@ -33,6 +34,9 @@ STOPPED = (
 )
 _FIGURES = ("auc", "brier", "log_loss")
 _THREAD_POOLS = ThreadpoolController()
+_HUGE_BYTES = 256 << 20
+_HUGE_FIT = threading.Lock()
+"""A fit takes several times its table's memory, so fits of a huge table take turns."""
 
 
 def one_thread() -> AbstractContextManager[Any]:
@@ -236,15 +240,16 @@ def _fit(
     deadline: float,
 ) -> tuple[Fitted | None, Floats | None] | str:
     """Return the fit if it is to be kept and its scores of `testing`, or why there is no fit."""
-    if time.time() > deadline:
-        return STOPPED
-    own = rows.take(training)
-    with one_thread():
+    with _HUGE_FIT if rows.values.nbytes > _HUGE_BYTES else nullcontext(), one_thread():
+        if time.time() > deadline:
+            return STOPPED
+        own = rows.take(training)
         own = Rows(preparation.fill(own.values), own.y, own.groups)
         try:
             fit = candidate.fit(own.values, own.y, own.groups, preparation.shared, seed, keep)
         except TrainingError as error:
             return str(error)
+        del own
     if testing is None:
         return fit, None
     return fit if keep else None, preparation.wrap(fit.scorer).log_odds(rows.values[testing])

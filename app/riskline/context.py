@@ -14,6 +14,8 @@ from riskline.snapshots import Snapshots
 from riskline.storage import LocalStorage, S3Storage, Storage
 
 _Service = TypeVar("_Service")
+_INBOX_CHECKPOINT_SECONDS = 0.15
+"""Predictions wait for these, so they are frequent and short."""
 
 
 class Context:
@@ -29,7 +31,8 @@ class Context:
         self.inbox = self.database
         if self.database.is_sqlite:  # A file of its own, so no other writer delays a prediction.
             registry = Path(self.database.engine.url.database or "")
-            self.inbox = Database(f"sqlite:///{registry.with_suffix('.inbox.db')}")
+            url = f"sqlite:///{registry.with_suffix('.inbox.db')}"
+            self.inbox = Database(url, _INBOX_CHECKPOINT_SECONDS)
         self.storage: Storage = (
             S3Storage(settings.storage_url)
             if settings.storage_url

@@ -147,7 +147,7 @@ def _is_sqlite(session: Session) -> bool:
 
 
 class Database:
-    def __init__(self, url: str | URL) -> None:
+    def __init__(self, url: str | URL, checkpoint_seconds: float = 4.0) -> None:
         url = make_url(url)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if url.drivername in ("postgres", "postgresql"):
@@ -164,7 +164,7 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", configure)
             event.listen(self.engine, "begin", begin)
-            self._checkpoints = Checkpoints(Path(url.database or ""))
+            self._checkpoints = Checkpoints(Path(url.database or ""), checkpoint_seconds)
         writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
         if not self.is_sqlite:
             event.listen(writer, "begin", _begin_postgres_write)

@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 
 LOCK_WAIT_SECONDS = 20
 
-_CHECKPOINT_SECONDS = 0.2
 _CHECKPOINT_BYTES = 2 << 20
 """Writers wait for a checkpoint, so none may have much to move."""
 _POLL_SECONDS = 0.0003
@@ -58,8 +57,8 @@ class Checkpoints:
     (the WAL-reset bug). These run under the write lock, so no write can race them.
     """
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, seconds: float) -> None:
+        self._file, self._seconds = file, seconds
         self._last, self._written = time.monotonic(), 0
 
     def run_if_due(self, written: int) -> None:
@@ -74,9 +73,9 @@ class Checkpoints:
             self._last, self._written = time.monotonic(), 0
 
     def _is_recent(self) -> bool:
-        if time.monotonic() - self._last < _CHECKPOINT_SECONDS:
+        if time.monotonic() - self._last < self._seconds:
             return True
         # If another process has just done it, a worker at low priority need not hold the lock.
         with suppress(OSError):
-            return 0 < time.time() - self._file.stat().st_mtime < _CHECKPOINT_SECONDS
+            return 0 < time.time() - self._file.stat().st_mtime < self._seconds
         return False

@@ -88,7 +88,9 @@ def _delete(context: Context, keys: list[str]) -> None:
     step = math.ceil(len(keys) / _DELETIONS)
     for start in range(0, len(keys), step):
         with context.inbox.write() as session:
-            session.execute(inbox.delete().where(inbox.c.newest.in_(keys[start : start + step])))
+            piece = inbox.delete().where(inbox.c.newest.in_(keys[start : start + step]))
+            freed = sum(session.scalars(piece.returning(func.length(inbox.c.entries))))
+        context.inbox.checkpoint(_DELETIONS // 2 * freed)  # Each is overwritten with zeros.
 
 
 def _oldest(context: Context) -> tuple[list[str], list[bytes]]:

@@ -24,10 +24,12 @@ _MAX_ROWS = 2_000
 _MAX_BYTES = 4 << 20
 """Records fall all over the index of their ids, so a small move writes as many of its pages."""
 _BUSY_BYTES = 400_000
-"""A second: about 2,000 records."""
+"""About 2,000 records. A move of this size is followed by a pause of a second."""
 _LONGEST_PAUSE_SECONDS = 1.2
 _CACHE_KILOBYTES = 32_000
 _DELETIONS = 12
+_FREED_WEIGHT = 6
+"""Deleted bytes are overwritten with zeros, and count extra to keep their checkpoints short."""
 
 _holding = threading.Lock()
 """The holder needs a second connection, so those who wait for it must not drain the pool."""
@@ -90,7 +92,7 @@ def _delete(context: Context, keys: list[str]) -> None:
         with context.inbox.write() as session:
             piece = inbox.delete().where(inbox.c.newest.in_(keys[start : start + step]))
             freed = sum(session.scalars(piece.returning(func.length(inbox.c.entries))))
-        context.inbox.checkpoint(_DELETIONS // 2 * freed)  # Each is overwritten with zeros.
+        context.inbox.checkpoint(_FREED_WEIGHT * freed)
 
 
 def _oldest(context: Context) -> tuple[list[str], list[bytes]]:

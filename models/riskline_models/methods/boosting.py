@@ -1,5 +1,7 @@
 """Gradient boosting: scikit-learn's histogram booster, exported to the forest scorer."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -9,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from riskline_models.catalog.boosting import BoostingParameters
 from riskline_models.methods.base import Method
-from riskline_models.methods.columns import fit_columns
+from riskline_models.methods.columns import TrainingColumns
 from riskline_models.numeric import Floats, Integers, Mask
 from riskline_models.scorers.base import Chain, Scorer
 from riskline_models.scorers.forest import LARGEST_INPUT, Forest, Singles, join_forests
@@ -17,6 +19,7 @@ from riskline_models.scorers.ratios import Ratios
 from riskline_models.splits import assign_folds
 
 _SAMPLE_ROWS = 30_000
+_ROWS_AT_ONCE = 8_192
 _SCOUT_ROUNDS, _SCOUT_RATE = 30, 0.3
 _ALWAYS_KEPT, _KEPT_GAIN = 24, 0.98
 _LEAST_DISTINCT = 12
@@ -31,7 +34,7 @@ class Boosting(BoostingParameters, Method):
     """A short first booster picks the columns and ratios; a few full ones are then averaged."""
 
     def _fit(self, X: Floats, y: Integers, groups: Integers | None) -> Scorer:
-        columns, encoded = fit_columns(
+        columns = TrainingColumns(
             X,
             y,
             self.code_counts_,
@@ -42,15 +45,15 @@ class Boosting(BoostingParameters, Method):
             max_indicators=_MAX_INDICATORS,
         )
         rng = np.random.default_rng(self.random_state)
-        ratios = self._scout(encoded, y, self.code_counts_[columns.sources] == 0, rng)
-        matrix = as_fitted(ratios.apply(encoded))
+        ratios = self._scout(columns, y, self.code_counts_[columns.step.sources] == 0, rng)
+        take = partial(_encode, columns, ratios)
         bags = self.bags or (3 if len(y) < 10_000 else 1)
         folds = assign_folds(y, groups, max(bags, _folds(len(y))), self.random_state)
         self.loss_curves_: list[list[float]] = []
-        forests = [self._boost(matrix, y, folds == bag, 1 / bags, rng) for bag in range(bags)]
+        forests = [self._boost(take, y, folds == bag, 1 / bags, rng) for bag in range(bags)]
         self.rounds_ = [len(forest.roots) - 1 for forest in forests]
         self.ratios_ = ratios
-        return Chain((columns, ratios), join_forests(forests))
+        return Chain((columns.step, ratios), join_forests(forests))
 
     def diagnostics(self) -> dict[str, Any]:
         ratios = int((self.ratios_.tops != self.ratios_.bottoms).sum())
@@ -80,13 +83,15 @@ class Boosting(BoostingParameters, Method):
             **settings,
         )
 
-    def _scout(self, X: Floats, y: Integers, is_number: Mask, rng: np.random.Generator) -> Ratios:
+    def _scout(
+        self, columns: TrainingColumns, y: Integers, is_number: Mask, rng: np.random.Generator
+    ) -> Ratios:
         """Keep the columns that a quick booster uses, and add ratios of the leading numbers."""
         share = min(1.0, _SAMPLE_ROWS / len(y))
         # A rare class gives more than its share, or the sample would have little to learn from.
         shares = np.maximum(share, _SAMPLE_ROWS / 10 / np.bincount(y))
-        sample = rng.random(len(y)) < shares[y]
-        X, y = X[sample], y[sample]
+        sample = np.flatnonzero(rng.random(len(y)) < shares[y])
+        X, y = columns.take(sample), y[sample]
         every = np.arange(X.shape[1])
         scout = self._booster(
             len(y), rng, max_iter=_SCOUT_ROUNDS, learning_rate=_SCOUT_RATE, early_stopping=False
@@ -107,7 +112,12 @@ class Boosting(BoostingParameters, Method):
         return _fit_ratios(X, *np.array(pairs, dtype=np.int64).T.copy())
 
     def _boost(
-        self, X: Singles, y: Integers, held: Mask, weight: float, rng: np.random.Generator
+        self,
+        take: Callable[[Mask], Floats],
+        y: Integers,
+        held: Mask,
+        weight: float,
+        rng: np.random.Generator,
     ) -> Forest:
         rate = self.learning_rate or min(0.5, _TOTAL_RATE / self.rounds)
         validated = min(np.bincount(y[held], minlength=2)) >= _LEAST_VALIDATION_EVENTS
@@ -124,11 +134,22 @@ class Boosting(BoostingParameters, Method):
         # One thread sums in one order, so that a seed gives one model.
         with _THREAD_POOLS.limit(limits=1, user_api="openmp"):
             if not validated:
-                return export_booster(booster.fit(X, y), booster.n_iter_, weight)
-            booster.fit(X[~held], y[~held], X_val=X[held], y_val=y[held])
+                booster.fit(take(np.ones_like(held)), y)
+                return export_booster(booster, booster.n_iter_, weight)
+            booster.fit(take(~held), y[~held], X_val=take(held), y_val=y[held])
         losses = -booster.validation_score_
         self.loss_curves_.append(losses.round(5).tolist())
         return export_booster(booster, int(losses.argmin()), weight)
+
+
+def _encode(columns: TrainingColumns, ratios: Ratios, chosen: Mask) -> Floats:
+    """Fill the one matrix that scikit-learn takes without a copy, a few rows at a time."""
+    rows = np.flatnonzero(chosen)
+    matrix = np.empty((len(rows), len(ratios.tops)))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        matrix[part] = as_fitted(ratios.apply(columns.take(rows[part])))
+    return matrix
 
 
 def _folds(rows: int) -> int:

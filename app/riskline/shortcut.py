@@ -1,7 +1,7 @@
-"""The predict and infer routes, reached without ASGI or FastAPI.
+"""The routes that score records, reached without ASGI or FastAPI.
 
 It takes only the ordinary request of a known key. Any other goes to FastAPI, whose routes call the
-same two functions.
+same functions.
 """
 
 import re
@@ -14,6 +14,9 @@ from fastapi import Response
 from riskline.auth.access import presented_key
 from riskline.auth.service import Keyring
 from riskline.context import Context
+from riskline.integrations.crm.calls import FlatScoring, flat_refusal
+from riskline.integrations.fhir.operation import PredictOperation
+from riskline.integrations.fhir.routing import outcome_response
 from riskline.integrations.v2.inference import Inferring, error_response
 from riskline.request_ids import refusal
 from riskline.scoring.calls import Address, Call
@@ -27,7 +30,7 @@ _LARGEST_BYTES = 1 << 20
 _KNOWN_URLS = 1_024
 _NAME = r"(?P<name>[\w.-]+)"
 _VERSION = r"(?P<version>\d+)"
-_QUERY = r"(?:\?(?P<query>[\w=&-]{0,200}))?"
+_QUERY = r"(?:\?(?P<query>[\w=&./-]{0,200}))?"
 
 
 class _Route(NamedTuple):
@@ -42,10 +45,13 @@ class ScoringShortcut:
         self._keyring = context.service(Keyring)
         self._traffic = context.service(Traffic)
         predict, infer = context.service(Predicting).answer, context.service(Inferring).answer
+        flat, fhir = context.service(FlatScoring).answer, context.service(PredictOperation).answer
         routes = (
             _Route("/v1/models/{name}/predict", predict, problem_response),
             _Route("/v2/models/{name}/infer", infer, error_response),
             _Route("/v2/models/{name}/versions/{version}/infer", infer, error_response),
+            _Route("/v1/models/{name}/crm/score", flat, flat_refusal),
+            _Route("/fhir/RiskAssessment/$predict", fhir, outcome_response),
         )
         self._patterns = {route: _pattern(prefix, route.path) for route in routes}
         self._find = lru_cache(_KNOWN_URLS)(self._match)
@@ -72,10 +78,10 @@ class ScoringShortcut:
             if match := pattern.fullmatch(url.decode("latin-1")):
                 parts = match.groupdict()
                 query = (parts["query"] or "").encode()
-                return route, Address(parts["name"], parts.get("version"), query)
+                return route, Address(parts.get("name", ""), parts.get("version"), query)
         return None
 
 
 def _pattern(prefix: str, path: str) -> re.Pattern[str]:
-    path = path.format(name=_NAME, version=_VERSION)
+    path = path.replace("$", r"\$").format(name=_NAME, version=_VERSION)
     return re.compile(f"(?:{re.escape(prefix)})?{path}{_QUERY}", re.ASCII)

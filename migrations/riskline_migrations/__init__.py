@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
-HEADS = {"registry": "registry_2", "inbox": "inbox_3"}
-SAME_ROWS = frozenset({"registry_1", "inbox_1", "inbox_2", *HEADS.values()})
+HEADS = {"registry": "registry_2", "inbox": "inbox_4"}
+SAME_ROWS = frozenset({"registry_1", "inbox_1", "inbox_2", "inbox_3", *HEADS.values()})
 """The revisions whose rows are as the heads' are, so that a backup of them loads unchanged."""
 
 

@@ -16,7 +16,7 @@ from riskline.errors import InvalidError, MalformedError
 from riskline.jobs.queue import get_job
 from riskline.jobs.schemas import JobView, accepted
 from riskline.jobs.tables import UNFINISHED, Job, JobState
-from riskline.web.bodies import parse_json, validate_body
+from riskline.web.bodies import parse_json, validate_part
 from riskline.web.routing import AppContext, ModelName, create_router
 from riskline.web.uploads import FILE_BODY, received_file
 
@@ -77,7 +77,7 @@ def _dataset_reference(file: Path, options: BatchOptions) -> DatasetBatch | None
         return None
     if not isinstance(body, dict) or "dataset" not in body:
         return None
-    return validate_body(DatasetBatch, dict(options) | body)
+    return validate_part(DatasetBatch, dict(options) | body)
 
 
 def _reload(context: Context, caller: Caller, job: Job) -> Job:

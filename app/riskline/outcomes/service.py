@@ -42,7 +42,7 @@ from riskline.predictions.entries import record_spellings
 from riskline.predictions.indexing import index_all
 from riskline.predictions.tables import Prediction
 from riskline.registry.versions import get_champion, get_model
-from riskline.web.bodies import parse_json, too_large, validate_body
+from riskline.web.bodies import parse_json, too_large, validate_part
 
 _LISTED_UNKNOWN = 1_000
 _IS_A_LIST = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(outcomes|complete_through)"')
@@ -80,7 +80,7 @@ def receive_outcomes(
     elif file.stat().st_size > settings.max_request_bytes:
         raise too_large(settings.max_request_bytes)
     else:
-        body = validate_body(OutcomeList, parse_json(file.read_bytes()))
+        body = validate_part(OutcomeList, parse_json(file.read_bytes()))
         sent = read_list(body.outcomes, vocabulary, events_only=options.events_only)
         through = body.complete_through or through
     return record_outcomes(context, caller, model, sent, through)

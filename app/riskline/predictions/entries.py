@@ -22,6 +22,8 @@ MAX_RECORD_ID_LENGTH = 255
 
 _TIME_DIGITS = 13
 _ROW_DIGITS = 4
+_LARGE = 255
+_FEW_CELLS = 1_024
 _TEXT_TYPES = frozenset({str, type(None)})
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 _encode = msgspec.msgpack.Encoder().encode
@@ -37,11 +39,14 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     source: str
     record_ids: list[str | None]
     as_of: bytes
-    given: bytes
+    large_cells: bytes
+    """The cells of `Encoded.given` that `small_cells` does not hold."""
     flags: bytes
     probabilities: bytes
     """NaN where no probability was served."""
     texts: dict[int, dict[int, str]]
+    small_cells: bytes = b""
+    """A byte for each cell, or empty if all are large. Most cells are codes or small counts."""
 
     def pack(self) -> bytes:
         return _encode(self)
@@ -58,13 +63,33 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
             matrix[rows] = value
             return matrix.tobytes()
 
-        self.given, self.flags = filled(self.given, np.float64, 0), filled(self.flags, np.uint8, 0)
+        given = _join_cells([self]).reshape(count, -1)
+        given[rows] = 0
+        self.small_cells, self.large_cells = _split_cells(given)
+        self.flags = filled(self.flags, np.uint8, 0)
         self.probabilities = filled(self.probabilities, np.float64, np.nan)
         if len(self.as_of) == len(self.probabilities):
             self.as_of = filled(self.as_of, np.float64, 0)
         for row in rows:
             self.record_ids[row] = None
             self.texts.pop(row, None)
+
+
+def _split_cells(given: Floats) -> tuple[bytes, bytes]:
+    """This halves the bytes that a large request waits for, and loses nothing."""
+    if given.size < _FEW_CELLS:
+        return b"", given.tobytes()
+    with np.errstate(invalid="ignore"):
+        small = given.astype(np.uint8)
+    small |= (small != given) * np.uint8(_LARGE)
+    return small.tobytes(), given.compress((small == _LARGE).ravel()).tobytes()
+
+
+def _join_cells(entries: list[Entry]) -> Floats:
+    marks = (entry.small_cells or bytes([_LARGE]) * len(entry.flags) for entry in entries)
+    cells = np.frombuffer(b"".join(marks), np.uint8).astype(np.float64)
+    cells[cells == _LARGE] = np.frombuffer(b"".join(entry.large_cells for entry in entries))
+    return cells
 
 
 @lru_cache(16)
@@ -140,6 +165,7 @@ def create_entry(
     model: str, version: int, key: str, source: str, encoded: Encoded, probabilities: Floats
 ) -> Entry:
     ids = encoded.ids
+    small_cells, large_cells = _split_cells(encoded.given)
     return Entry(
         _clock.next_id(),
         model,
@@ -148,10 +174,11 @@ def create_entry(
         source,
         ids if _TEXT_TYPES.issuperset(map(type, ids)) else list(map(record_key, ids)),
         encoded.as_of.tobytes(),
-        encoded.given.tobytes(),
+        large_cells,
         encoded.flags.tobytes(),
         probabilities.tobytes(),
         encoded.texts,
+        small_cells,
     )
 
 
@@ -235,7 +262,7 @@ def _to_block(model: str, version: int, width: int, entries: list[Entry]) -> Blo
         texts=each_row([e.texts.get(row) for e in entries for row in range(len(e.record_ids))]),
         at=each_entry([int(entry.id[:_TIME_DIGITS], 16) / 1e6 for entry in entries]).astype(float),
         as_of=np.frombuffer(as_of)[kept],
-        given=np.frombuffer(b"".join(entry.given for entry in entries)).reshape(-1, width)[kept],
+        given=_join_cells(entries).reshape(-1, width)[kept],
         flags=flags[kept],
         probabilities=probabilities[kept],
     )

@@ -13,6 +13,7 @@ JSON = (b"content-type", b"application/json")
 
 class Address(NamedTuple):
     name: str
+    """The model's, or empty where the path names none."""
     version: str | None
     query: bytes
 
@@ -36,6 +37,9 @@ class Reply(Response):
 async def read_call(request: Request, caller: Caller) -> tuple[Call, bytes]:
     """Return the call and its body, for a request that came through FastAPI."""
     scope, path = request.scope, request.path_params
-    address = Address(path["name"], path.get("version"), scope["query_string"])
-    body = await limit_body(request, context_of(request).settings.max_request_bytes).body()
-    return Call(caller, address, dict(scope["headers"])), body
+    address = Address(path.get("name", ""), path.get("version"), scope["query_string"])
+    return Call(caller, address, dict(scope["headers"])), await read_body(request)
+
+
+async def read_body(request: Request) -> bytes:
+    return await limit_body(request, context_of(request).settings.max_request_bytes).body()

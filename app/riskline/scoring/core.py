@@ -4,7 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
+from operator import attrgetter
+from time import thread_time
 from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -22,16 +26,19 @@ from riskline_models.cells import Flag
 from riskline_models.clean_records import CleanRecord
 from riskline_models.encoding import Encoded, Finding, Record
 from riskline_models.errors import LimitError
-from riskline_models.model import Band
+from riskline_models.model import Band, Model
 from riskline_models.numeric import Floats
 from riskline_models.reasons import reasons_for
 
 Records = Sequence[Record] | Sequence[CleanRecord]
 
 MAX_EXPLAINED_RECORDS = 1_000
-_RECORDS_SCORED_ON_THE_LOOP = 32
+_FEW_RECORDS = 32
+_SECONDS_ON_THE_LOOP = 0.002
+"""Work this short takes longer on a thread, which waits for the interpreter after each kernel."""
 _QUIET_TURNS = 6
 """Of the event loop, each a few microseconds."""
+_group_options = attrgetter("explain", "allow_missing", "as_of")
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -86,6 +93,7 @@ class Scoring:
         self._max_explained = min(self._max_records, MAX_EXPLAINED_RECORDS)
         self._groups: dict[tuple[object, ...], _Group] = {}
         self._was_busy = False
+        self._record_seconds: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
 
     async def find(self, caller: Caller, name: str, version: int | None = None) -> Served:
         caller.require(Permission.SCORE, name)
@@ -100,7 +108,7 @@ class Scoring:
         source: str,
     ) -> list[Answer]:
         """Check, score and log records. No answer, and no refusal, leaves before its commit."""
-        if len(records) == 1 and not options.explain:
+        if len(records) == 1:
             group = self._join_group(caller, served, records[0], options, source)
             row = len(group.records) - 1
             if answers := await group.answers:
@@ -110,10 +118,7 @@ class Scoring:
             raise LimitError(
                 f"This request may hold at most {limit:,} records; send a file to /batch."
             )
-        if options.explain or len(records) > _RECORDS_SCORED_ON_THE_LOOP:
-            scored = await run_in_threadpool(_score, caller, served, records, options, source)
-        else:
-            scored = _score(caller, served, records, options, source)
+        scored = await self._score_by_cost(caller, served, records, options, source)
         return await self._commit(served, scored, source)
 
     def _join_group(
@@ -123,7 +128,7 @@ class Scoring:
 
         No record can change another's probability. If any is at fault, each request goes alone.
         """
-        key = (id(served), caller.name, source, type(record), options.allow_missing, options.as_of)
+        key = (id(served), caller.name, source, type(record), *_group_options(options))
         group = self._groups.get(key)
         if group is None or group.answers.cancelled():
             records: list[Any] = []
@@ -132,7 +137,7 @@ class Scoring:
                 await self._gather(records)
                 del self._groups[key]
                 try:
-                    scored = _score(caller, served, records, options, source)
+                    scored = await self._score_by_cost(caller, served, records, options, source)
                 except Exception:
                     return None
                 return None if scored.refused else await self._commit(served, scored, source)
@@ -144,10 +149,29 @@ class Scoring:
     async def _gather(self, records: list[Any]) -> None:
         """Under load, wait until records stop coming: a group and its commit cost five requests."""
         quiet_turns = 0 if self._was_busy or self._log.is_busy else _QUIET_TURNS
-        while quiet_turns < _QUIET_TURNS and (count := len(records)) < _RECORDS_SCORED_ON_THE_LOOP:
+        while quiet_turns < _QUIET_TURNS and (count := len(records)) < _FEW_RECORDS:
             await asyncio.sleep(0)
             quiet_turns = quiet_turns + 1 if len(records) == count else 0
         self._was_busy = len(records) > 1
+
+    async def _score_by_cost(
+        self, caller: Caller, served: Served, records: Records, options: Options, source: str
+    ) -> _Scored:
+        """Score on the event loop only what the model's last large request shows to be brief."""
+        score = partial(_score, caller, served, records, options, source)
+        if options.explain:
+            return await run_in_threadpool(score)
+        if len(records) <= _FEW_RECORDS:
+            return score()
+
+        def score_and_time() -> _Scored:
+            started, scored = thread_time(), score()
+            self._record_seconds[served.model] = (thread_time() - started) / len(records)
+            return scored
+
+        seconds = len(records) * self._record_seconds.get(served.model, _SECONDS_ON_THE_LOOP)
+        is_brief = seconds < _SECONDS_ON_THE_LOOP
+        return score_and_time() if is_brief else await run_in_threadpool(score_and_time)
 
     async def _commit(self, served: Served, scored: _Scored, source: str) -> list[Answer]:
         await self._log.append(scored.entry)

@@ -12,6 +12,13 @@ from starlette.types import Message
 from riskline.errors import MalformedError
 from riskline_models.errors import LimitError
 
+OBJECT_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": {"type": "object"}}},
+    }
+}
+
 _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
@@ -47,10 +54,10 @@ def parse_json(body: bytes) -> Any:
         raise MalformedError(f"The body is not valid JSON: {error}.") from error
 
 
-def validate_body(shape: type[_Shape], body: Any) -> _Shape:
-    """Check a body that FastAPI did not parse, and fail as it would have."""
+def validate_part(shape: type[_Shape], given: Any, part: str = "body") -> _Shape:
+    """Check a part of a request that FastAPI did not parse, and fail as it would have."""
     try:
-        return shape.model_validate(body)
+        return shape.model_validate(given)
     except ValidationError as error:
-        faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
+        faults = [fault | {"loc": (part, *fault["loc"])} for fault in error.errors()]
         raise RequestValidationError(faults) from error

@@ -9,7 +9,7 @@ from riskline.auth.schemas import NewKey
 from riskline.console.visits import Admin, Form, Visit, page_router
 from riskline.database import now
 from riskline.privacy.endpoints import list_audit_entries
-from riskline.web.bodies import validate_body
+from riskline.web.bodies import validate_part
 from riskline.web.routing import Paging, Window
 from riskline.webhooks import service as webhooks
 from riskline.webhooks.events import Event
@@ -26,7 +26,7 @@ def show_keys(visit: Admin, window: Paging) -> Response:
 @router.post("/keys")
 def create_key(visit: Admin, form: Form) -> Response:
     models = form.get("models", "").replace(",", " ").split() or None
-    new = validate_body(NewKey, {**form, "models": models})
+    new = validate_part(NewKey, {**form, "models": models})
     return _keys_page(visit, Window(), created=keys.add_key(new, visit.caller, visit.context))
 
 
@@ -55,7 +55,7 @@ def show_webhooks(visit: Admin, window: Paging) -> Response:
 
 @router.post("/webhooks")
 def create_webhook(visit: Admin, form: Form) -> Response:
-    new = validate_body(NewWebhook, {**form, "events": form.getlist("events")})
+    new = validate_part(NewWebhook, {**form, "events": form.getlist("events")})
     created = webhooks.create_webhook(visit.context, visit.caller, new)
     return _webhook_page(visit, created.id, Window(), secret=created.secret)
 
@@ -67,7 +67,7 @@ def show_webhook(webhook_id: str, visit: Admin, window: Paging) -> Response:
 
 @router.post("/webhooks/{webhook_id}")
 def switch_webhook(webhook_id: str, visit: Admin, form: Form) -> Response:
-    change = validate_body(WebhookChange, dict(form))
+    change = validate_part(WebhookChange, dict(form))
     webhooks.change_webhook(visit.context, visit.caller, webhook_id, change)
     return visit.go_to(f"/webhooks/{webhook_id}", done="saved")
 

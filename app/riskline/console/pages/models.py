@@ -32,7 +32,7 @@ from riskline.registry.versions import (
 )
 from riskline.training.revising import change_cuts
 from riskline.training.schemas import CutsRequest
-from riskline.web.bodies import validate_body
+from riskline.web.bodies import validate_part
 from riskline.web.routing import ModelName, Paging, VersionNumber
 
 router = page_router()
@@ -85,7 +85,7 @@ def show_model(name: ModelName, visit: AnyKey, window: Paging) -> Response:
 
 @router.post("/models/{name}/settings")
 def change_settings(name: ModelName, visit: Admin, form: Form) -> Response:
-    change = validate_body(ModelChange, dict(form))
+    change = validate_part(ModelChange, dict(form))
     registry.update_model(name, change, visit.caller, visit.context)
     return visit.go_to(f"/models/{name}", done="saved")
 
@@ -136,20 +136,20 @@ def compare_versions(
 
 @router.post("/models/{name}/promote")
 def promote(name: ModelName, visit: Trainer, form: Form) -> Response:
-    body = validate_body(Promotion, dict(form))
+    body = validate_part(Promotion, dict(form))
     registry.promote_version(name, body, visit.caller, visit.context)
     return visit.go_to(f"/models/{name}", done="promoted")
 
 
 @router.post("/models/{name}/rollback")
 def roll_back(name: ModelName, visit: Trainer, form: Form) -> Response:
-    body = validate_body(Promotion, dict(form))  # It names its version, so a repeat does nothing.
+    body = validate_part(Promotion, dict(form))  # It names its version, so a repeat does nothing.
     registry.roll_back_model(name, visit.caller, visit.context, body)
     return visit.go_to(f"/models/{name}", done="rolled-back")
 
 
 @router.post("/models/{name}/versions/{number}/cuts")
 def save_threshold(name: ModelName, number: VersionNumber, visit: Trainer, form: Form) -> Response:
-    body = validate_body(CutsRequest, {"promote": "never", **form})
+    body = validate_part(CutsRequest, {"promote": "never", **form})
     new = change_cuts(visit.context, visit.caller, name, number, body)
     return visit.go_to(f"/models/{name}/versions/{new.version}", done="recut")

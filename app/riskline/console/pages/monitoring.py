@@ -13,7 +13,7 @@ from riskline.monitoring.summary import overview, summarise
 from riskline.outcomes.endpoints import report_outcomes
 from riskline.outcomes.reading import OutcomeOptions
 from riskline.registry.versions import get_model
-from riskline.web.bodies import validate_body
+from riskline.web.bodies import validate_part
 from riskline.web.routing import ModelName, Paging
 
 router = page_router()
@@ -38,7 +38,7 @@ def show_monitoring(visit: Reader, window: Paging) -> Response:
 def show_model_monitoring(
     name: ModelName, visit: Reader, since: str = "", until: str = ""
 ) -> Response:
-    scope = validate_body(Scope, {"since": since or None, "until": until or None})
+    scope = validate_part(Scope, {"since": since or None, "until": until or None})
     answer = summarise(visit.context, name, scope)
     drifted = [field for field in answer.drift.fields if field.drifted]
     with visit.context.database.read() as session:

@@ -18,7 +18,7 @@ from riskline.privacy.deletion import delete_dataset
 from riskline.training.recipes import complete_recipe, predecessor
 from riskline.training.schemas import TrainRequest
 from riskline.training.service import plan_training, submit_training
-from riskline.web.bodies import validate_body
+from riskline.web.bodies import validate_part
 from riskline.web.routing import MODEL_NAME_PATTERN
 from riskline.web.uploads import received_file
 from riskline_models.catalog import entries
@@ -108,7 +108,7 @@ def preview(dataset_id: str, visit: Trainer, form: Form, model: Retrained = None
 
 @router.post("/datasets/{dataset_id}/train")
 def train(dataset_id: str, visit: Trainer, form: Form, model: Retrained = None) -> Response:
-    name = model or validate_body(_Named, {"name": form.get("name")}).name
+    name = model or validate_part(_Named, {"name": form.get("name")}).name
     if _earlier_recipe(visit, name, dataset := _find(visit, dataset_id)) and not model:
         raise ConflictError(
             f"There already is a model called {name}. Choose another name, or open that model "
@@ -169,4 +169,4 @@ def _request(dataset: Dataset, form: ImmutableMultiDict[str, str]) -> TrainReque
         "include": marked("include"),
     }
     chosen = {name: form[name] for name in ("method", "promote") if name in form}
-    return validate_body(TrainRequest, recipe | chosen)
+    return validate_part(TrainRequest, recipe | chosen)

@@ -15,8 +15,10 @@ from riskline.integrations.cds.tables import Feedback, Service
 from riskline.integrations.cds.tokens import Issuers
 from riskline.integrations.fhir.assessing import by_size
 from riskline.integrations.fhir.resources import decode
-from riskline.integrations.fhir.routing import OBJECT_BODY, FhirRoute, read_body
+from riskline.integrations.fhir.routing import FhirRoute
 from riskline.registry.versions import get_model
+from riskline.scoring.calls import read_body
+from riskline.web.bodies import OBJECT_BODY
 from riskline.web.routing import (
     AppContext,
     Guard,

@@ -1,26 +1,21 @@
-from datetime import date
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from riskline.auth.access import AnyKey, Scorer
-from riskline.errors import InvalidError
+from riskline.integrations.crm.calls import FlatOptions, FlatScoring, flat_refusal
 from riskline.integrations.crm.scores import Refusal, Score
-from riskline.integrations.crm.swagger import ALLOW_MISSING, EXPLAIN, swagger_document
-from riskline.integrations.flat_text import listed
+from riskline.integrations.crm.swagger import swagger_document
 from riskline.registry.champions import Champions
-from riskline.scoring.core import Options, Scoring
+from riskline.scoring.calls import read_call
+from riskline.web.bodies import OBJECT_BODY
 from riskline.web.problems import Failure
 from riskline.web.routing import AppContext, ModelName, Route
 
 
 class _CrmRoute(Route):
-    """The importers map neither a problem's media type nor its list of errors."""
-
     def answer_failure(self, request: Request, failure: Failure) -> Response:
-        text = listed([fault["detail"] for fault in failure.errors]) or failure.detail
-        body = Refusal(status=failure.status, error=text).model_dump_json()
-        return Response(body, failure.status, failure.headers, "application/json")
+        return flat_refusal(failure)
 
 
 router = APIRouter(
@@ -31,24 +26,16 @@ router = APIRouter(
 )
 
 
-@router.post("/score")
+@router.post("/score", response_model=Score, openapi_extra=OBJECT_BODY)
 async def score_flat_record(
     name: ModelName,
-    record: Annotated[dict[str, Any], Body()],
+    _: Annotated[FlatOptions, Query()],
+    request: Request,
     caller: Scorer,
     context: AppContext,
-    explain: Annotated[bool, Query(description=EXPLAIN)] = True,
-    allow_missing: Annotated[bool, Query(description=ALLOW_MISSING)] = False,
-    as_of: Annotated[date | None, Query(description="The day that dates are measured from")] = None,
-) -> Score:
+) -> Response:
     """Score one record, and answer without nesting."""
-    if isinstance(record.get("records"), list):
-        raise InvalidError(f"Send one bare record; lists go to /v1/models/{name}/predict.")
-    scoring = context.service(Scoring)
-    served = await scoring.find(caller, name)
-    options = Options(explain, allow_missing or record.get("allow_missing") is True, as_of=as_of)
-    [answer] = await scoring.predict(caller, served, [record], options, "crm")
-    return Score.of(served, answer)
+    return await context.service(FlatScoring).answer(*await read_call(request, caller))
 
 
 @router.get("/swagger.json")

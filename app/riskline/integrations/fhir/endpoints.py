@@ -1,27 +1,18 @@
-from datetime import date
-from urllib.parse import parse_qsl
-
 import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from riskline.auth.access import Admin, AnyKey, Scorer
 from riskline.context import Context
-from riskline.errors import InvalidError, NotFoundError
+from riskline.errors import NotFoundError
 from riskline.integrations.fhir import store
-from riskline.integrations.fhir.assessing import assess, by_size, not_shown, ruled_out
-from riskline.integrations.fhir.chart import read_chart
 from riskline.integrations.fhir.mapping import Mapping
-from riskline.integrations.fhir.routing import FHIR_JSON, OBJECT_BODY, FhirRoute, read_body
-from riskline.integrations.fhir.wording import account_of
-from riskline.integrations.fhir.writing import PARAMETERS, capability_statement, risk_assessment
-from riskline.scoring.core import Scoring
-from riskline.web.routing import (
-    AppContext,
-    ModelName,
-    context_of,
-    create_router,
-)
+from riskline.integrations.fhir.operation import PredictOperation, PredictQuery
+from riskline.integrations.fhir.routing import FHIR_JSON, FhirRoute
+from riskline.integrations.fhir.writing import PARAMETERS, capability_statement
+from riskline.scoring.calls import read_call
+from riskline.web.bodies import OBJECT_BODY
+from riskline.web.routing import AppContext, ModelName, create_router
 
 fhir = APIRouter(prefix="/fhir", tags=["fhir"], route_class=FhirRoute)
 mappings = create_router("/v1/models/{name}/fhir", "fhir")
@@ -31,25 +22,6 @@ class MappingView(BaseModel):
     mapping: Mapping
     shipped: bool
     faults: list[str]
-
-
-class PredictQuery(msgspec.Struct, forbid_unknown_fields=True):
-    """FastAPI takes longer to read these than a mapping takes to read a chart."""
-
-    model: str
-    subject: str | None = None
-    as_of: date | None = None
-    explain: bool = True
-
-    @classmethod
-    def of(cls, request: Request) -> "PredictQuery":
-        pairs = parse_qsl(request.scope["query_string"].decode("latin-1"))
-        given = {name: value for name, value in pairs if name not in ("_format", "_pretty")}
-        try:
-            return msgspec.convert(given, cls, strict=False)
-        except msgspec.ValidationError as error:
-            known = ", ".join(cls.__struct_fields__)
-            raise InvalidError(f"Invalid query: {error}. It takes {known}.") from error
 
 
 _QUERY = [
@@ -66,24 +38,9 @@ _QUERY = [
 
 
 @fhir.post("/RiskAssessment/$predict", openapi_extra=OBJECT_BODY | {"parameters": _QUERY})
-async def predict_from_bundle(request: Request, caller: Scorer) -> Response:
+async def predict_from_bundle(request: Request, caller: Scorer, context: AppContext) -> Response:
     """Assess the patient in a FHIR R4 Bundle. `probabilityDecimal` is a percentage."""
-    context, query = context_of(request), PredictQuery.of(request)
-    scoring, body = context.service(Scoring), await read_body(request)
-    served = await scoring.find(caller, query.model)
-    mapping = context.service(store.Mappings).fitting(served).mapping
-    chart = await by_size(len(body), lambda: read_chart(body, query.subject, query.as_of))
-    if population := ruled_out(mapping, chart) or not_shown(mapping, chart):
-        detail = f"Model {served.name} applies only to {population}."
-        raise InvalidError(detail, [{"code": "business-rule", "detail": detail}])
-    assessment = await assess(
-        scoring, caller, served, mapping, chart, "fhir", explain=query.explain
-    )
-    if assessment.obstacles:
-        faults = [{"code": "required", "detail": note.detail} for note in assessment.obstacles]
-        raise InvalidError("The chart does not hold what the model needs.", faults)
-    resource = risk_assessment(assessment, account_of(assessment))
-    return Response(msgspec.json.encode(resource), media_type=FHIR_JSON)
+    return await context.service(PredictOperation).answer(*await read_call(request, caller))
 
 
 @fhir.get("/metadata")

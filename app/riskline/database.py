@@ -5,6 +5,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -40,12 +42,16 @@ _POSTGRES_OPTIONS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 15_000,
 }
+_ROWS_IN_A_STATEMENT = 50
+_KNOWN_STATEMENTS = 64
 _NAMING = {
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
     "fk": "fk_%(table_name)s_%(column_0_N_name)s",
     "pk": "pk_%(table_name)s",
 }
+
+_Row = tuple[Any, ...]
 
 
 def now() -> datetime:
@@ -103,23 +109,36 @@ def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
     return sqlite.insert(table) if _is_sqlite(session) else postgresql.insert(table)
 
 
-def insert_many(session: Session, entity: type[Base], rows: Iterable[tuple[Any, ...]]) -> None:
+def insert_many(session: Session, entity: type[Base], rows: Iterable[_Row]) -> None:
     """Insert rows of all columns, in their order, at the driver's own speed."""
     connection, table = session.connection(), entity.__table__
     cursor: Any = connection.connection.cursor()
     with driver_errors(connection.dialect), closing(cursor):
-        if _is_sqlite(session):
-            cursor.executemany(insert_statement(connection.dialect, table), rows)
-            return
-        with cursor.copy(f"COPY {_with_columns(connection.dialect, table)} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        insert = _insert_in_groups if _is_sqlite(session) else _copy_in
+        insert(cursor, connection.dialect, table, iter(rows))
 
 
-def insert_statement(dialect: Dialect, table: Any) -> str:
+def _insert_in_groups(cursor: Any, dialect: Dialect, table: Any, rows: Iterator[_Row]) -> None:
+    while group := list(islice(rows, _ROWS_IN_A_STATEMENT)):
+        # The transaction ends with any fault, so the statement needs no journal of its own.
+        statement = insert_statement(dialect, table, len(group), "INSERT OR FAIL")
+        cursor.execute(statement, list(chain.from_iterable(group)))
+
+
+def _copy_in(cursor: Any, dialect: Dialect, table: Any, rows: Iterator[_Row]) -> None:
+    cursor.execute(f"SELECT * FROM {table.name} LIMIT 0")
+    types = {column.name: column.type_code for column in cursor.description}
+    with cursor.copy(f"COPY {_with_columns(dialect, table)} FROM STDIN (FORMAT BINARY)") as copy:
+        copy.set_types([types[column.name] for column in table.columns])
+        for row in rows:
+            copy.write_row(row)
+
+
+@lru_cache(_KNOWN_STATEMENTS)
+def insert_statement(dialect: Dialect, table: Any, rows: int = 1, verb: str = "INSERT") -> str:
     """Write an INSERT of all columns, in their order, for the driver."""
     marks = ", ".join(["?" if dialect.name == "sqlite" else "%s"] * len(table.columns))
-    return f"INSERT INTO {_with_columns(dialect, table)} VALUES ({marks})"
+    return f"{verb} INTO {_with_columns(dialect, table)} VALUES {', '.join([f'({marks})'] * rows)}"
 
 
 def _with_columns(dialect: Dialect, table: Any) -> str:

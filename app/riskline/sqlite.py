@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from sqlalchemy import Connection
@@ -22,6 +23,10 @@ _PRAGMAS = (
     "wal_autocheckpoint=0",
     "temp_store=MEMORY",  # Or a large sort would put records outside the home folder.
 )
+
+# For a type without an adapter the driver first looks for one, which costs a microsecond a value.
+for _plain in (bytes, NoneType):
+    sqlite3.register_adapter(_plain, lambda value: value)
 
 
 def configure(connection: Any, _record: Any) -> None:

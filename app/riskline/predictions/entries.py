@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -141,11 +142,12 @@ def entry_id_of(prediction_id: str) -> str:
 
 def record_key(record_id: Any) -> str | None:
     """Spell an identifier one way, whether it came as 7, 7.0, "7.0" or " 7"."""
-    if isinstance(record_id, float) and record_id.is_integer():
-        record_id = int(record_id)
-    if record_id is None or record_id != record_id:
-        return None
-    text = str(record_id).replace("\0", "").strip()
+    if type(record_id) is not str:
+        if record_id is None or record_id != record_id:
+            return None
+        is_whole = isinstance(record_id, float) and record_id.is_integer()
+        record_id = str(int(record_id) if is_whole else record_id)
+    text: str = record_id.replace("\0", "").strip()
     if text.endswith(".0") and _WHOLE_NUMBER.fullmatch(text[:-2]):
         text = text[:-2]
     return text[:MAX_RECORD_ID_LENGTH] or None
@@ -259,7 +261,7 @@ def _to_block(model: str, version: int, width: int, entries: list[Entry]) -> Blo
         record_ids=each_row([record_key(id) for entry in entries for id in entry.record_ids]),
         keys=each_entry([entry.key for entry in entries]).tolist(),
         sources=each_entry([entry.source for entry in entries]).tolist(),
-        texts=each_row([e.texts.get(row) for e in entries for row in range(len(e.record_ids))]),
+        texts=each_row([*chain(*(map(e.texts.get, range(len(e.record_ids))) for e in entries))]),
         at=each_entry([int(entry.id[:_TIME_DIGITS], 16) / 1e6 for entry in entries]).astype(float),
         as_of=np.frombuffer(as_of)[kept],
         given=_join_cells(entries).reshape(-1, width)[kept],

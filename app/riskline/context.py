@@ -16,6 +16,8 @@ from riskline.storage import LocalStorage, S3Storage, Storage
 _Service = TypeVar("_Service")
 _INBOX_CHECKPOINT_SECONDS = 0.15
 """Predictions wait for these, so they are frequent and short."""
+_INBOX_PAGE_BYTES = 8_192
+"""Its rows are a few kilobytes, and checkpoints and deletions cost by the page."""
 
 
 class Context:
@@ -32,7 +34,7 @@ class Context:
         if self.database.is_sqlite:  # A file of its own, so no other writer delays a prediction.
             registry = Path(self.database.engine.url.database or "")
             url = f"sqlite:///{registry.with_suffix('.inbox.db')}"
-            self.inbox = Database(url, _INBOX_CHECKPOINT_SECONDS)
+            self.inbox = Database(url, _INBOX_CHECKPOINT_SECONDS, _INBOX_PAGE_BYTES)
         self.storage: Storage = (
             S3Storage(settings.storage_url)
             if settings.storage_url
@@ -51,5 +53,5 @@ class Context:
 
     def close(self) -> None:
         self.scratch.close()
-        self.database.engine.dispose()
-        self.inbox.engine.dispose()
+        self.database.close()
+        self.inbox.close()

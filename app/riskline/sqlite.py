@@ -1,20 +1,25 @@
 """What SQLite needs in order to be durable, private and shared between processes."""
 
+import mmap
+import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from types import NoneType
-from typing import Any
+from typing import Any, BinaryIO
 
 from sqlalchemy import Connection
 
 LOCK_WAIT_SECONDS = 20
+PAGE_BYTES = 4_096
 
 _CHECKPOINT_BYTES = 2 << 20
 """Writers wait for a checkpoint, so none may have much to move."""
+_SLICE_BYTES = 1 << 19
+_BULK_CACHE_KILOBYTES = 32_000
 _POLL_SECONDS = 0.0003
 _PRAGMAS = (
     "synchronous=FULL",
@@ -29,12 +34,39 @@ for _plain in (bytes, NoneType):
     sqlite3.register_adapter(_plain, lambda value: value)
 
 
-def configure(connection: Any, _record: Any) -> None:
+def configure(connection: Any, _record: Any, page_bytes: int = PAGE_BYTES) -> None:
+    """Only a new file takes the page size."""
     connection.isolation_level = None  # The driver would begin late, and never for a read.
-    for pragma in _PRAGMAS:
+    for pragma in (f"page_size={page_bytes}", *_PRAGMAS):
         connection.execute(f"PRAGMA {pragma}")
     # Of processes that switch a new file to WAL at once, all but one fail unwaiting.
     retry_while_locked(connection.execute, "PRAGMA journal_mode=WAL")
+
+
+def configure_bulk(connection: Any, _record: Any) -> None:
+    """Its commits are atomic at once, and durable only after `flush_gently` or `flush`."""
+    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute(f"PRAGMA cache_size=-{_BULK_CACHE_KILOBYTES}")
+
+
+def flush(file: Path) -> None:
+    with _open_wal(file) as wal:
+        os.fsync(wal.fileno())
+
+
+def flush_gently(file: Path) -> None:
+    """Flush in slices, and rest between them: a small commit waits for any flush before it."""
+    # A checkpoint may have emptied the WAL, and an empty file cannot be mapped.
+    with _open_wal(file) as wal, suppress(ValueError), mmap.mmap(wal.fileno(), 0) as mapped:
+        for start in range(0, len(mapped), _SLICE_BYTES):
+            began = time.monotonic()
+            mapped.flush(start, min(_SLICE_BYTES, len(mapped) - start))
+            time.sleep(time.monotonic() - began)
+
+
+def _open_wal(file: Path) -> BinaryIO:
+    """Closing a file drops a process's locks on it, but SQLite holds none on this one."""
+    return Path(f"{file.resolve()}-wal").open("r+b")
 
 
 def begin(connection: Connection) -> None:
@@ -65,17 +97,29 @@ class Checkpoints:
     def __init__(self, file: Path, seconds: float) -> None:
         self._file, self._seconds = file, seconds
         self._last, self._written = time.monotonic(), 0
+        self._connections: list[sqlite3.Connection] = []
+        self._running = threading.Lock()
 
     def run_if_due(self, written: int) -> None:
         self._written += written
         if self._written < _CHECKPOINT_BYTES and self._is_recent():
             return
-        connect = partial(sqlite3.connect, self._file, timeout=0)
         # Where another writer has the lock, or the disk is full, a later commit tries again.
-        with suppress(sqlite3.Error), closing(connect()) as holder, closing(connect()) as mover:
-            holder.execute("BEGIN IMMEDIATE")
-            mover.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        with self._running, suppress(sqlite3.Error):
+            self._connections = self._connections or [self._connect(), self._connect()]
+            holder, mover = self._connections
+            with holder:
+                holder.execute("BEGIN IMMEDIATE")
+                mover.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             self._last, self._written = time.monotonic(), 0
+
+    def close(self) -> None:
+        with self._running:
+            while self._connections:
+                self._connections.pop().close()
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._file, timeout=0, check_same_thread=False)
 
     def _is_recent(self) -> bool:
         if time.monotonic() - self._last < self._seconds:

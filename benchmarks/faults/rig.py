@@ -73,7 +73,7 @@ class Rig:
             print(*machine.log_file.read_text().splitlines()[-10:], sep="\n", file=sys.stderr)
         for process in filter(None, [self.worker, *(one.process for one in self.replicas)]):
             self.kill(process)
-        self.database.engine.dispose()
+        self.database.close()
         self._stack.close()
 
     def start_worker(self, **settings):

@@ -25,7 +25,7 @@ def change_attempts(server, **values):
     database = Database(server.settings.get("database_url", f"sqlite:///{server.home}/registry.db"))
     with database.write() as session:
         session.execute(update(Attempt).values(**values))
-    database.engine.dispose()
+    database.close()
 
 
 def lose_answers(server):

@@ -4,12 +4,11 @@ Under SQLite the two are separate files, so no transaction spans both. The trans
 indexes rows therefore notes their keys, and the next one deletes them before it reads on.
 """
 
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from riskline.context import Context
@@ -21,15 +20,15 @@ from riskline.registry.tables import Version
 
 _MOVED = "inbox_moved"
 _MAX_ROWS = 2_000
-_MAX_BYTES = 4 << 20
+_MAX_BYTES = 3 << 20
 """Records fall all over the index of their ids, so a small move writes as many of its pages."""
 _BUSY_BYTES = 400_000
 """About 2,000 records. A move of this size is followed by a pause of a second."""
 _LONGEST_PAUSE_SECONDS = 1.2
-_CACHE_KILOBYTES = 32_000
-_DELETIONS = 12
+_DELETED_BYTES = 200_000
 _FREED_WEIGHT = 6
 """Deleted bytes are overwritten with zeros, and count extra to keep their checkpoints short."""
+_SIZES = select(inbox.c.newest, func.length(inbox.c.entries)).order_by(inbox.c.newest)
 
 _holding = threading.Lock()
 """The holder needs a second connection, so those who wait for it must not drain the pool."""
@@ -39,11 +38,13 @@ indexed: Hook[[Context, Session, Block]] = Hook()
 
 
 @contextmanager
-def hold_log(context: Context) -> Iterator[Session]:
+def hold_log(context: Context, *, bulk: bool = False) -> Iterator[Session]:
     """Begin a write in which nothing moves between the stages, and nothing is in both."""
-    with _holding, context.database.write() as session:
+    database = context.database
+    with _holding, database.write_bulk() if bulk else database.write() as session:
         lock(session, "log")
         if moved := read_state(session, _MOVED):
+            database.flush()
             _delete(context, moved)
             write_state(session, _MOVED, [])
         yield session
@@ -54,14 +55,13 @@ def index_some(context: Context) -> bool | float:
 
     Each move's flush delays a few predictions, so under load the moves are rarer and larger.
     """
-    with context.inbox.read() as session:
-        if session.scalar(select(inbox.c.newest).limit(1)) is None:
-            return False
-    with hold_log(context) as session:
-        keys, packed = _oldest(context)
-        size = sum(map(len, packed))
-        if size > _BUSY_BYTES and context.database.is_sqlite:
-            session.connection().exec_driver_sql(f"PRAGMA cache_size=-{_CACHE_KILOBYTES}")
+    keys, size = _oldest(context)
+    if not keys:
+        return False
+    with hold_log(context, bulk=size > _BUSY_BYTES) as session:
+        keys, size = _oldest(context)
+        with context.inbox.read() as waiting:
+            packed = waiting.scalars(select(inbox.c.entries).where(inbox.c.newest.in_(keys))).all()
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):
             if session.get(Version, (block.model, block.version)):  # Or else it was deleted.
                 insert_many(session, Prediction, block.rows())
@@ -87,20 +87,28 @@ def index_all(context: Context) -> None:
 
 def _delete(context: Context, keys: list[str]) -> None:
     """Under SQLite predictions wait for each deletion, so there are several small ones."""
-    step = math.ceil(len(keys) / _DELETIONS)
-    for start in range(0, len(keys), step):
-        with context.inbox.write() as session:
-            piece = inbox.delete().where(inbox.c.newest.in_(keys[start : start + step]))
-            freed = sum(session.scalars(piece.returning(func.length(inbox.c.entries))))
-        context.inbox.checkpoint(_FREED_WEIGHT * freed)
+    for piece, size in _pieces(context, _SIZES.where(inbox.c.newest.in_(keys)), _DELETED_BYTES):
+        with context.inbox.write_bulk() as session:
+            session.execute(inbox.delete().where(inbox.c.newest.in_(piece)))
+        context.inbox.checkpoint(_FREED_WEIGHT * size)
+    context.inbox.flush()
 
 
-def _oldest(context: Context) -> tuple[list[str], list[bytes]]:
-    sizes = select(inbox.c.newest, func.length(inbox.c.entries)).order_by(inbox.c.newest)
+def _oldest(context: Context) -> tuple[list[str], int]:
+    return next(_pieces(context, _SIZES.limit(_MAX_ROWS), _MAX_BYTES), ([], 0))
+
+
+def _pieces(
+    context: Context, sizes: Select[str, int], full_bytes: int
+) -> Iterator[tuple[list[str], int]]:
+    """Yield the keys of runs of rows, each with its size."""
     with context.inbox.read() as session:
-        keys, total = [], 0
-        for key, size in session.execute(sizes.limit(_MAX_ROWS)).all():
-            keys.append(key)
-            if (total := total + size) >= _MAX_BYTES:
-                break
-        return keys, list(session.scalars(select(inbox.c.entries).where(inbox.c.newest.in_(keys))))
+        rows = session.execute(sizes).all()
+    keys, total = [], 0
+    for key, size in rows:
+        keys.append(key)
+        if (total := total + size) >= full_bytes:
+            yield keys, total
+            keys, total = [], 0
+    if keys:
+        yield keys, total

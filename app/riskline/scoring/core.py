@@ -34,7 +34,7 @@ Records = Sequence[Record] | Sequence[CleanRecord]
 
 MAX_EXPLAINED_RECORDS = 1_000
 _FEW_RECORDS = 32
-_SECONDS_ON_THE_LOOP = 0.002
+_SECONDS_ON_THE_LOOP = 0.004
 """Work this short takes longer on a thread, which waits for the interpreter after each kernel."""
 _QUIET_TURNS = 6
 """Of the event loop, each a few microseconds."""

@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from riskline.chores import Chore
 from riskline.context import Context
 from riskline.errors import BusyError
-from riskline.features import import_features
 from riskline.jobs.hooks import clear_scratch
+from riskline.late_routes import LateRoutes
 from riskline.logs import configure_logs
 from riskline.metrics.counts import Counts
 from riskline.predictions.inbox import InboxWriter
@@ -33,7 +33,8 @@ from riskline.web.problems import classify, problem_response
 from riskline.web.protocol import SHORTCUT
 
 _NO_ROUTE = "none"
-_NEVER_REFUSED = ("/health/", "/metrics")
+_HEALTH = "/health/"
+_NEVER_REFUSED = (_HEALTH, "/metrics")
 _REFRESH_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
 _SAVE_SECONDS = 1.0
@@ -70,6 +71,8 @@ class Application:
 
         entered = self._traffic.enter()
         try:
+            if not path.startswith(_HEALTH):
+                await self._api.state.routes.ready()
             await self._choose(path)(scope, receive, send_with_id)
         except Exception:
             if status != 500:  # An answer broke off, and only a closed connection can say so.
@@ -126,8 +129,7 @@ def _create_api(context: Context) -> FastAPI:
     api.state.context = context
     # The reference feature serves the document, which differs by caller.
     api.router.routes[:] = [r for r in api.routes if getattr(r, "path", "") != api.openapi_url]
-    for module in import_features("endpoints"):
-        api.include_router(module.router)
+    api.state.routes = LateRoutes(api)
     return api
 
 
@@ -148,6 +150,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
         Chore(_save_counts, _SAVE_SECONDS),
     ]
     threads = [chore.start(context, stop) for chore in chores]
+    api.state.routes.add_soon()
     yield
     stop.set()
     context.service(InboxWriter).close()

@@ -43,7 +43,6 @@ class Context:
         self.snapshots = Snapshots(self.database)
         self._services: dict[Any, Any] = {}
         import_features("tables")
-        import_features("hooks")
 
     def service(self, create: Callable[["Context"], _Service]) -> _Service:
         """Return this process's one instance of something built from the context."""

@@ -10,6 +10,7 @@ A feature is a package of `riskline` that may hold
 
 import importlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Generic, ParamSpec
@@ -17,6 +18,7 @@ from typing import Generic, ParamSpec
 _Arguments = ParamSpec("_Arguments")
 
 
+@cache
 def import_features(file_name: str) -> list[ModuleType]:
     root = Path(__file__).parent
     found = sorted(root.glob(f"*/**/{file_name}.py"))
@@ -35,5 +37,6 @@ class Hook(Generic[_Arguments]):
         return listener
 
     def fire(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+        import_features("hooks")  # Not sooner, so that the API starts without them.
         for listener in self._listeners:
             listener(*args, **kwargs)

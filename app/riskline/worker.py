@@ -8,6 +8,7 @@ import structlog
 
 from riskline.chores import WORKER_CHORES, Chore
 from riskline.context import Context
+from riskline.features import import_features
 from riskline.jobs.nursery import Nursery
 from riskline.jobs.slots import Slot
 from riskline.logs import configure_logs
@@ -24,6 +25,7 @@ def run_worker(context: Context, stop: threading.Event) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     nursery = Nursery()
+    import_features("hooks")
     slots = [Slot(nursery, stop) for _ in range(context.settings.job_slots)]
     chores = [*WORKER_CHORES, *(Chore(slot.run_next_job, _POLL_SECONDS) for slot in slots)]
     threads = [chore.start(context, stop) for chore in chores]

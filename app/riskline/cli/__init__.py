@@ -7,6 +7,7 @@ so that `--help` stays instant.
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 
 import typer
@@ -24,10 +25,12 @@ app = typer.Typer(
 
 
 @app.callback()
-def _collect_less_often() -> None:
+def _start_quickly() -> None:
     # Imports make millions of objects and no garbage: scanning them is a fifth of a start.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    # Training gives BLAS one thread anyway, and the others would spin while NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 for _module in pkgutil.iter_modules(__path__):

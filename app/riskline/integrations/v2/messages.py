@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date
+from itertools import repeat
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -136,12 +137,14 @@ class Inference:
             )
         columns = read_columns(inputs, rows, binary)
         for tensor in inputs:
-            if limit := EXACT_UP_TO.get(tensor.datatype):
+            if tensor.datatype in EXACT_UP_TO:
+                limit = EXACT_UP_TO[tensor.datatype]
                 for cell in columns[tensor.name]:
                     if type(cell) is float and abs(cell) >= limit:
                         self._require_amount(tensor)
                         break
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        cells = zip(*columns.values(), strict=True)
+        return list(map(dict, map(zip, repeat(columns), cells)))
 
     def _require_amount(self, tensor: Input) -> None:
         """A rounded amount is much the same amount, but 20250115 in FP32 is another day."""

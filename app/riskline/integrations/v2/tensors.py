@@ -16,7 +16,7 @@ _LAYOUTS = {
     **{f"FP{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
 }
 DATATYPES = (*_LAYOUTS, "BYTES")
-EXACT_UP_TO = {"FP16": 2**11, "FP32": 2**24, "FP64": 2**53}
+EXACT_UP_TO = {"FP16": 2.0**11, "FP32": 2.0**24, "FP64": 2.0**53}
 """The size from which each float skips whole numbers."""
 
 _NARROW_FLOATS = frozenset({"FP16", "FP32"})
@@ -32,7 +32,7 @@ class InputParameters(msgspec.Struct, gc=False):
 
 class Input(msgspec.Struct, gc=False):
     name: str
-    shape: list[int]
+    shape: tuple[int, ...]
     datatype: str
     data: list[_Cell | list[_Cell]] | None = None
     parameters: InputParameters | None = None
@@ -40,15 +40,15 @@ class Input(msgspec.Struct, gc=False):
 
 def read_columns(inputs: list[Input], rows: int, binary: bytes) -> dict[str, list[Any]]:
     """Return each input's values. Binary inputs follow one another in `binary`."""
-    columns, start, flat, upright = {}, 0, [rows], [rows, 1]
+    columns, start, flat, upright = {}, 0, (rows,), (rows, 1)
     for tensor in inputs:
         name, datatype, data = tensor.name, tensor.datatype, tensor.data
         parameters = tensor.parameters
         if datatype not in _KNOWN:
             raise _fault(tensor, f"has an unknown datatype; use one of {', '.join(DATATYPES)}")
         if tensor.shape != flat and tensor.shape != upright:
-            rule = f"send one input for each field, all of shape {flat} or {upright}"
-            raise _fault(tensor, f"has the shape {tensor.shape[:8]}; {rule}")
+            rule = f"send one input for each field, all of shape [{rows}] or [{rows}, 1]"
+            raise _fault(tensor, f"has the shape {list(tensor.shape[:8])}; {rule}")
         if parameters and (size := parameters.binary_data_size) is not None:
             data = _unpack(tensor, binary[start : start + size], rows)
             start += size

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 Flags = NDArray[np.uint8]
+_Picker = Callable[[Record], Sequence[Any]]
 
 _KEPT_TEXT = 200
 _FEW_LEVELS = 64
@@ -97,8 +98,7 @@ class Encoder:
         self._id_name = schema.id_column or "id"
         self._readers = [reader_for(field) for field in schema.fields]
         self._rules = np.array([_rule(field) for field in schema.fields])
-        # With one name itemgetter returns a bare value.
-        self._pick = itemgetter(*self._names) if len(self._names) > 1 else self._pick_only
+        self._pick = _picker(self._names)
         self._as_of_names = schema.as_of_names
         known = [*self._names, self._id_name, *self._as_of_names]
         shared = {key for key, count in Counter(map(name_key, set(known))).items() if count > 1}
@@ -109,6 +109,7 @@ class Encoder:
             | {name_key(name): name for name in known if name_key(name) not in shared}
         )
         self._match = lru_cache(maxsize=64)(self.match)
+        self._picker_for = lru_cache(maxsize=64)(self._create_picker)
         self._detail = lru_cache(maxsize=None)(self._describe)
 
     def encode_records(
@@ -275,14 +276,18 @@ class Encoder:
             days[row] = next(own, _fallback_day(tries, as_of))
         return days
 
-    def _pick_only(self, record: Record) -> tuple[Any]:
-        return (record[self._names[0]],)
+    def _row(
+        self, record: Record, row: int, look_alikes: dict[int, dict[int, str]]
+    ) -> Sequence[Any]:
+        pick, look_alikes[row] = self._picker_for(tuple(record))
+        return pick(record)
 
-    def _row(self, record: Record, row: int, look_alikes: dict[int, dict[int, str]]) -> list[Any]:
-        sources, look_alikes[row] = self._match(tuple(record))
-        return [
-            _agreed(record, sources[name]) if name in sources else ABSENT for name in self._names
-        ]
+    def _create_picker(self, keys: tuple[str, ...]) -> tuple[_Picker, dict[int, str]]:
+        sources, look_alikes = self._match(keys)
+        spellings = [sources.get(name, []) for name in self._names]
+        if all(len(own) == 1 for own in spellings):
+            return _picker([own[0] for own in spellings]), look_alikes
+        return lambda record: [_agreed(record, own) for own in spellings], look_alikes
 
     def _read(self, rows: Sequence[Iterable[Any]]) -> Floats:
         cells = map(call, cycle(self._readers), chain.from_iterable(rows))
@@ -325,9 +330,14 @@ def read_distinct(
     return series.replace_strict(distinct, cells, default=None).to_numpy()
 
 
+def _picker(keys: list[str]) -> _Picker:
+    # With one key itemgetter returns a bare value.
+    return itemgetter(*keys) if len(keys) > 1 else lambda record: (record[keys[0]],)
+
+
 def _agreed(record: Record, keys: list[str]) -> Any:
     """Two spellings of one name that hold different values are unreadable together."""
-    value = record[keys[0]]
+    value = record[keys[0]] if keys else ABSENT
     if len(keys) > 1 and any(record[key] != value for key in keys):
         return [record[key] for key in keys]
     return value

@@ -35,6 +35,13 @@ def decode_clean(served: Served, body: bytes) -> CleanRequest | None:
 
 
 def _decoder(record: Any) -> _Decode:
-    fields = [("records", tuple[record, ...], ())]
+    records = tuple[record, ...]
+    fields = [("records", records, ())]
     request: Any = msgspec.defstruct("Request", fields, bases=(CleanRequest,), frozen=True)
-    return msgspec.json.Decoder(request).decode
+    decode = msgspec.json.Decoder(request | records).decode
+
+    def decode_either(body: bytes) -> CleanRequest:
+        asked: Any = decode(body)
+        return CleanRequest(records=asked) if type(asked) is tuple else asked
+
+    return decode_either

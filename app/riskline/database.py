@@ -205,7 +205,7 @@ class Database:
 
     @contextmanager
     def write_bulk(self) -> Iterator[Session]:
-        """Like `write`, for megabytes. Others see it before it is durable: see `flush`."""
+        """Like `write`, for megabytes. Others can see the commit before it is on the disk."""
         with self._bulk_writes.begin() as session:
             yield session
         if self.is_sqlite:
@@ -213,6 +213,7 @@ class Database:
         self.checkpoint()
 
     def flush(self) -> None:
+        """Make every visible commit durable, even that of a `write_bulk` which was killed."""
         if self.is_sqlite:
             flush(self._file)
 

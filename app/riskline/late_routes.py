@@ -1,8 +1,10 @@
-"""The features' routes and hooks: a third of a start, and the shortcut needs none of them."""
+"""The features' routes and hooks, which the first predictions need not wait for."""
 
 import asyncio
 import gc
+import signal
 
+import structlog
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
@@ -11,6 +13,8 @@ from riskline.health import endpoints as health
 
 _DELAY_SECONDS = 0.5
 """Building them at once would hold up the first predictions just as long."""
+
+log = structlog.get_logger()
 
 
 class LateRoutes:
@@ -30,8 +34,14 @@ class LateRoutes:
         return self._adding
 
     async def _add(self) -> None:
-        await run_in_threadpool(import_features, "hooks")
-        for module in await run_in_threadpool(import_features, "endpoints"):
+        try:
+            await run_in_threadpool(import_features, "hooks")
+            modules = await run_in_threadpool(import_features, "endpoints")
+        except Exception:
+            log.exception("routes_not_loaded")
+            signal.raise_signal(signal.SIGTERM)  # Half a service must not pass for ready.
+            raise
+        for module in modules:
             if module is not health:
                 self._api.include_router(module.router)
         gc.freeze()

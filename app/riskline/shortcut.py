@@ -24,13 +24,14 @@ from riskline.scoring.native import Predicting
 from riskline.traffic import Traffic
 from riskline.web.problems import Failure, problem_response
 from riskline.web.protocol import Headers, Respond
+from riskline.web.routing import MODEL_NAME_PATTERN
 
 _LARGEST_BYTES = 1 << 20
 """A body is read before its request counts as in flight."""
-_KNOWN_URLS = 1_024
-_NAME = r"(?P<name>[\w.-]+)"
+_KNOWN_PATHS = 1_024
+_NAME = f"(?P<name>{MODEL_NAME_PATTERN.strip('^$')})"
 _VERSION = r"(?P<version>\d+)"
-_QUERY = r"(?:\?(?P<query>[\w=&./-]{0,200}))?"
+_PLAIN_QUERY = re.compile(rb"[\w=&./-]{1,200}")
 
 
 class _Route(NamedTuple):
@@ -54,13 +55,17 @@ class ScoringShortcut:
             _Route("/fhir/RiskAssessment/$predict", fhir, outcome_response),
         )
         self._patterns = {route: _pattern(prefix, route.path) for route in routes}
-        self._find = lru_cache(_KNOWN_URLS)(self._match)
+        self._find = lru_cache(_KNOWN_PATHS)(self._match)
 
     def accept(self, url: bytes, headers: Headers) -> tuple[_Route, Call] | None:
         caller = self._keyring.recognise(presented_key(headers.items()))
-        if caller and b"idempotency-key" not in headers and (found := self._find(url)):
-            return found[0], Call(caller, found[1], headers)
-        return None
+        path, _, query = url.partition(b"?")  # A query may name a patient, so it is not kept.
+        if not caller or b"idempotency-key" in headers or not (found := self._find(path)):
+            return None
+        route, address = found
+        if query and not _PLAIN_QUERY.fullmatch(query):
+            return None
+        return route, Call(caller, address._replace(query=query) if query else address, headers)
 
     async def answer(self, accepted: tuple[_Route, Call], body: bytes, respond: Respond) -> None:
         (route, call), entered = accepted, self._traffic.enter()
@@ -73,15 +78,14 @@ class ScoringShortcut:
         self._traffic.leave(entered, "POST", route.path, response.status_code)
         respond(response)
 
-    def _match(self, url: bytes) -> tuple[_Route, Address] | None:
+    def _match(self, path: bytes) -> tuple[_Route, Address] | None:
         for route, pattern in self._patterns.items():
-            if match := pattern.fullmatch(url.decode("latin-1")):
+            if match := pattern.fullmatch(path.decode("latin-1")):
                 parts = match.groupdict()
-                query = (parts["query"] or "").encode()
-                return route, Address(parts.get("name", ""), parts.get("version"), query)
+                return route, Address(parts.get("name", ""), parts.get("version"), b"")
         return None
 
 
 def _pattern(prefix: str, path: str) -> re.Pattern[str]:
     path = path.replace("$", r"\$").format(name=_NAME, version=_VERSION)
-    return re.compile(f"(?:{re.escape(prefix)})?{path}{_QUERY}", re.ASCII)
+    return re.compile(f"(?:{re.escape(prefix)})?{path}", re.ASCII)

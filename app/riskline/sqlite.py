@@ -19,6 +19,8 @@ PAGE_BYTES = 4_096
 _CHECKPOINT_BYTES = 2 << 20
 """Writers wait for a checkpoint, so none may have much to move."""
 _SLICE_BYTES = 1 << 19
+_KEPT_WAL_BYTES = 64 << 20
+"""A long read under load grows the WAL, which would otherwise keep its size."""
 _BULK_CACHE_KILOBYTES = 32_000
 _POLL_SECONDS = 0.0003
 _PRAGMAS = (
@@ -26,6 +28,7 @@ _PRAGMAS = (
     "foreign_keys=ON",
     "secure_delete=ON",
     "wal_autocheckpoint=0",
+    f"journal_size_limit={_KEPT_WAL_BYTES}",
     "temp_store=MEMORY",  # Or a large sort would put records outside the home folder.
 )
 
@@ -44,7 +47,7 @@ def configure(connection: Any, _record: Any, page_bytes: int = PAGE_BYTES) -> No
 
 
 def configure_bulk(connection: Any, _record: Any) -> None:
-    """Its commits are atomic at once, and durable only after `flush_gently` or `flush`."""
+    """Its commits are atomic at once, and durable only after a flush."""
     connection.execute("PRAGMA synchronous=NORMAL")
     connection.execute(f"PRAGMA cache_size=-{_BULK_CACHE_KILOBYTES}")
 
@@ -56,9 +59,14 @@ def flush(file: Path) -> None:
 
 def flush_gently(file: Path) -> None:
     """Flush in slices, and rest between them: a small commit waits for any flush before it."""
-    # A checkpoint may have emptied the WAL, and an empty file cannot be mapped.
-    with _open_wal(file) as wal, suppress(ValueError), mmap.mmap(wal.fileno(), 0) as mapped:
-        for start in range(0, len(mapped), _SLICE_BYTES):
+    with _open_wal(file) as wal:
+        try:
+            mapped = mmap.mmap(wal.fileno(), 0)
+        except ValueError:  # A checkpoint has just emptied it.
+            return
+    with mapped:
+        # A WAL past its kept size is still growing, so its new part is at the end.
+        for start in range(0, len(mapped), _SLICE_BYTES)[-_KEPT_WAL_BYTES // _SLICE_BYTES :]:
             began = time.monotonic()
             mapped.flush(start, min(_SLICE_BYTES, len(mapped) - start))
             time.sleep(time.monotonic() - began)

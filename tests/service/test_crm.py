@@ -14,6 +14,7 @@ from riskline.registry.champions import Served
 from riskline_models.bundle import read_bundle
 from riskline_models.encoding import Encoder
 from riskline_models.reasons import describe_reason
+from tests.server import unique
 from tests.service.customers import RECORD, bundle, customers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(RefResolver|jsonschema):DeprecationWarning")
@@ -104,6 +105,20 @@ def test_refusals_are_flat_and_name_every_field(server, model):
     other = server.client(server.new_key("scorer", models=["churn"]))
     assert other.post(path, json=CRM_RECORD).status_code == 403
     assert other.get(f"/v1/models/{model}/crm/swagger.json").status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [("", 200), ("explain=no", 200), ("explain=", 422), ("as_of=2026-02-30", 422), ("x=1", 200)],
+)
+def test_an_idempotency_key_changes_no_answer(server, model, query, status):
+    """With one, a call goes through FastAPI and not the shortcut."""
+    path = f"/v1/models/{model}/crm/score?{query}"
+    plain, keyed = (
+        server.call("POST", path, status, json=CRM_RECORD, headers=headers) | {"prediction_id": ""}
+        for headers in ({}, {"Idempotency-Key": unique("key")})
+    )
+    assert plain == keyed
 
 
 def test_a_crm_that_omits_empty_fields(server, model):

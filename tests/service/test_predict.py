@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from riskline_models.bundle import read_bundle
+from riskline_models.reasons import reasons_for
 from tests.service.customers import RECORD, bundle, customers
 
 
@@ -167,6 +168,23 @@ def test_concurrent_requests_never_affect_each_other(server, model):
     assert [answer["probability"] for answer in answers] == expected(records)
     assert [answer["probability"] for answer in together] == expected(records)
     assert len({answer["prediction_id"] for answer in answers + together}) == 2 * len(records)
+
+
+def test_concurrent_requests_get_their_own_reasons_and_only_if_they_ask(server, model):
+    records = customers(120, seed=6).drop("left").to_dicts()
+    records[::5] = [record | {"spend": None} for record in records[::5]]
+
+    def send(row):
+        if row % 7 == 0:
+            server.predict(model, records[row] | {"plan": "gold"}, explain=True, status=422)
+        return server.predict(model, records[row], explain=row % 3 > 0)["predictions"][0]
+
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(send, range(len(records))))
+    local = read_bundle(bundle())
+    for row, (record, answer) in enumerate(zip(records, answers, strict=True)):
+        [alone] = reasons_for(local, local.encoder.encode_records([record]))
+        assert answer.get("reasons") == (alone if row % 3 else None)
 
 
 def test_the_docs_need_no_internet_and_show_a_working_example(server, model):

@@ -5,9 +5,11 @@ from sqlalchemy import text
 from riskline.context import Context
 from riskline.database import Database
 from riskline.predictions.indexing import index_all, index_some
+from riskline.predictions.lookup import find_prediction, search_predictions
+from riskline.predictions.rewriting import rewrite_inbox
 from riskline.settings import Settings
 from tests.server import Server, eventually
-from tests.service.customers import RECORD, bundle
+from tests.service.customers import RECORD, bundle, customers
 
 
 def test_a_prediction_reads_the_same_in_both_stages_and_survives_a_crash(new_database, tmp_path):
@@ -50,6 +52,32 @@ def test_a_prediction_reads_the_same_in_both_stages_and_survives_a_crash(new_dat
         assert server.predict(name, messy)["predictions"][0]["probability"] == logged["probability"]
 
 
+def test_large_requests_are_logged_exactly_through_an_erasure_and_a_move(new_database, tmp_path):
+    edges = [0, 1, 254, 254.5, 255, 256, 511, -1, 0.25, 2**32 + 7, 1e99, None, "a lot"]
+    records = [
+        record | {"spend": edges[row % len(edges)]}
+        for row, record in enumerate(customers(9_000, seed=3).drop("left").to_dicts())
+    ]
+    with Server(tmp_path / "home", "--no-worker", database_url=new_database()) as server:
+        name = server.add_model(bundle())
+        answers = server.predict(name, *records, on_error="skip")["predictions"]
+        server.predict(name, *records, on_error="skip")
+        context = Context(Settings(**server.settings))
+        assert rewrite_inbox(context, records[20]["customer"], lambda entry: [20]) == 2
+
+        def check():
+            for row in (*range(20), *range(21, 30), -1):
+                logged = find_prediction(context, answers[row]["prediction_id"])
+                assert {"customer": logged.id, **logged.inputs} == records[row]
+                assert logged.probability == answers[row].get("probability")
+            assert search_predictions(context, name, limit=1)[1] == 2 * (len(records) - 1)
+
+        check()
+        index_all(context)
+        check()
+        context.close()
+
+
 def test_a_scorer_reads_back_only_what_it_sent(server):
     name = server.add_model(bundle())
     scorer = server.client(server.new_key("scorer"))
@@ -72,3 +100,21 @@ def test_a_commit_reaches_the_database_file_while_connections_stay_open(tmp_path
         return b"committed" in (tmp_path / "checkpointed.db").read_bytes()
 
     assert eventually(is_in_the_file)
+
+
+def test_a_log_file_that_a_long_read_has_grown_shrinks_again(tmp_path):
+    database, wal = Database(f"sqlite:///{tmp_path}/grown.db", 0), tmp_path / "grown.db-wal"
+    with database.write() as session:
+        session.execute(text("CREATE TABLE notes (note)"))
+    with database.read() as reader:
+        reader.execute(text("SELECT * FROM notes")).all()
+        with database.write_bulk() as session:
+            session.execute(text("INSERT INTO notes VALUES (zeroblob(70000000))"))
+        grown = wal.stat().st_size
+    for _ in range(2):
+        with database.write_bulk() as session:
+            session.execute(text("INSERT INTO notes VALUES ('later')"))
+            count = session.scalar(text("SELECT count(*) FROM notes"))
+    assert count == 3
+    assert wal.stat().st_size <= 64 << 20 < grown
+    database.close()

@@ -1,4 +1,3 @@
-import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -49,8 +48,6 @@ def score(
     if out.exists() and (out.samefile(file) or out.samefile(bundle)):
         raise RisklineError("--out names an input, which would be lost: choose another file.")
 
-    # Scoring uses no BLAS, whose idle threads spin for a tenth of a second.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from riskline_models.batch import score_file
     from riskline_models.bundle import read_bundle
     from riskline_models.tables import ReadOptions

@@ -22,6 +22,7 @@ import psutil
 from riskline.errors import BusyError, InvalidError
 from riskline.processes import be_first_to_go, start_child, when_parent_ends
 from riskline_models.errors import LimitError, RisklineError
+from riskline_models.tables.signatures import GZIP, PARQUET, ZIP
 
 if TYPE_CHECKING:
     from riskline.context import Context
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 SMALL_BYTES = 4 << 20
 """Up to this size a file is not worth starting a process for."""
 
-_GZIP, _ARCHIVES = b"\x1f\x8b", (b"PK\x03\x04", b"PAR1")
 _WATCH_SECONDS = 0.05
 
 
@@ -77,8 +77,8 @@ def read_upload(context: "Context", read: Callable[..., Any], file: Path, *argum
 def _is_archive(file: Path) -> bool:
     """These may state one size and unpack to another, which only a memory limit stops."""
     with file.open("rb") as content, contextlib.suppress(OSError, EOFError, zlib.error):
-        inner = gzip.GzipFile(fileobj=content) if content.peek(2).startswith(_GZIP) else content
-        return inner.read(4) in _ARCHIVES
+        inner = gzip.GzipFile(fileobj=content) if content.peek(2).startswith(GZIP) else content
+        return inner.read(4) in (ZIP, PARQUET)
     return False
 
 

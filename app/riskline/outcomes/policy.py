@@ -86,8 +86,9 @@ def set_policy(session: Session, caller: Caller, model: str, policy: Policy) -> 
 
 def hold_feed(session: Session, model: str) -> Feed:
     """Return the model's feed, locked: whoever changes its outcomes or labels holds it."""
-    session.execute(upsert(session, Feed).values(model=model).on_conflict_do_nothing())
-    return session.get_one(Feed, model, with_for_update=True, populate_existing=True)
+    while not (feed := session.get(Feed, model, with_for_update=True, populate_existing=True)):
+        session.execute(upsert(session, Feed).values(model=model).on_conflict_do_nothing())
+    return feed
 
 
 def so_far(complete_through: datetime) -> float:

@@ -77,7 +77,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 
 
 def _split_cells(given: Floats) -> tuple[bytes, bytes]:
-    """This halves the bytes that a large request waits for, and loses nothing."""
+    """This halves the bytes that a large request waits for, and keeps every value."""
     if given.size < _FEW_CELLS:
         return b"", given.tobytes()
     with np.errstate(invalid="ignore"):

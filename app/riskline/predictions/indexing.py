@@ -5,6 +5,7 @@ indexes rows therefore notes their keys, and the next one deletes them before it
 """
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +27,7 @@ _BUSY_BYTES = 400_000
 """About 2,000 records. A move of this size is followed by a pause of a second."""
 _LONGEST_PAUSE_SECONDS = 1.2
 _DELETED_BYTES = 200_000
+_REST_SECONDS = 0.003
 _FREED_WEIGHT = 6
 """Deleted bytes are overwritten with zeros, and count extra to keep their checkpoints short."""
 _SIZES = select(inbox.c.newest, func.length(inbox.c.entries)).order_by(inbox.c.newest)
@@ -44,7 +46,7 @@ def hold_log(context: Context, *, bulk: bool = False) -> Iterator[Session]:
     with _holding, database.write_bulk() if bulk else database.write() as session:
         lock(session, "log")
         if moved := read_state(session, _MOVED):
-            database.flush()
+            database.flush()  # Until then, the inbox may hold the only copy on the disk.
             _delete(context, moved)
             write_state(session, _MOVED, [])
         yield session
@@ -86,12 +88,12 @@ def index_all(context: Context) -> None:
 
 
 def _delete(context: Context, keys: list[str]) -> None:
-    """Under SQLite predictions wait for each deletion, so there are several small ones."""
+    """Under SQLite predictions wait for each deletion, so they are small and spaced."""
     for piece, size in _pieces(context, _SIZES.where(inbox.c.newest.in_(keys)), _DELETED_BYTES):
-        with context.inbox.write_bulk() as session:
+        with context.inbox.write() as session:
             session.execute(inbox.delete().where(inbox.c.newest.in_(piece)))
         context.inbox.checkpoint(_FREED_WEIGHT * size)
-    context.inbox.flush()
+        time.sleep(_REST_SECONDS * min(size / _DELETED_BYTES, 1))
 
 
 def _oldest(context: Context) -> tuple[list[str], int]:

@@ -36,6 +36,8 @@ MAX_EXPLAINED_RECORDS = 1_000
 _FEW_RECORDS = 32
 _SECONDS_ON_THE_LOOP = 0.004
 """Work this short takes longer on a thread, which waits for the interpreter after each kernel."""
+_MEMORY = 0.8
+"""Gaps make some requests dear, so one cheap request lowers the estimate only to this share."""
 _QUIET_TURNS = 6
 """Of the event loop, each a few microseconds."""
 _group_options = attrgetter("explain", "allow_missing", "as_of")
@@ -157,20 +159,23 @@ class Scoring:
     async def _score_by_cost(
         self, caller: Caller, served: Served, records: Records, options: Options, source: str
     ) -> _Scored:
-        """Score on the event loop only what the model's last large request shows to be brief."""
+        """Score on the event loop only what the model's latest large requests show to be brief."""
         score = partial(_score, caller, served, records, options, source)
         if options.explain:
             return await run_in_threadpool(score)
         if len(records) <= _FEW_RECORDS:
             return score()
 
+        usual = self._record_seconds.get(served.model)
+
         def score_and_time() -> _Scored:
             started, scored = thread_time(), score()
-            self._record_seconds[served.model] = (thread_time() - started) / len(records)
+            if not scored.refused:  # Refused records cost no scoring.
+                seconds = (thread_time() - started) / len(records)
+                self._record_seconds[served.model] = max(seconds, (usual or 0) * _MEMORY)
             return scored
 
-        seconds = len(records) * self._record_seconds.get(served.model, _SECONDS_ON_THE_LOOP)
-        is_brief = seconds < _SECONDS_ON_THE_LOOP
+        is_brief = usual is not None and usual * len(records) < _SECONDS_ON_THE_LOOP
         return score_and_time() if is_brief else await run_in_threadpool(score_and_time)
 
     async def _commit(self, served: Served, scored: _Scored, source: str) -> list[Answer]:

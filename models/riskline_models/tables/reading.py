@@ -33,6 +33,7 @@ from riskline_models.tables.columns import (
     survey,
 )
 from riskline_models.tables.options import MAX_BYTES, ReadOptions
+from riskline_models.tables.signatures import GZIP, PARQUET, ZIP
 from riskline_models.tables.source import Chunk, Source
 
 Use = Literal["value", "level", "percent", "moment"]
@@ -53,7 +54,7 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "packed with xz",
     b"BZh91": "packed with bzip2",
     b"7z\xbc\xaf": "packed with 7-Zip",
-    b"\x1f\x8b": "packed twice",
+    GZIP: "packed twice",
 }
 _DAMAGE = (
     *(gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError),
@@ -166,9 +167,9 @@ def _reader(source: Source) -> Callable[[Source], Iterator[Chunk]]:
             start = content.read(4096)
     except _DAMAGE:
         raise TableError("The gzip file is damaged or cut short: pack it again.") from None
-    if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;|\t_ ":
+    if start.startswith(PARQUET) and not start[4:5].isalnum() and start[4:5] not in b",;|\t_ ":
         return parquet.read_chunks
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(ZIP):
         return sheets.read_chunks
     for mark, what in _OTHER_FORMATS.items():
         if start.startswith(mark):

@@ -13,6 +13,7 @@ import polars as pl
 
 from riskline_models.errors import LimitError, TableError
 from riskline_models.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions
+from riskline_models.tables.signatures import GZIP
 
 BLOCK_BYTES = 6 << 20
 CHUNK_CELLS = 1_000_000
@@ -52,7 +53,7 @@ class Source:
             raise TableError("The input must be a file, not a pipe or a folder: save it first.")
         self.check_size(self.path.stat().st_size)
         with self.path.open("rb") as stored:
-            if not stored.peek(2).startswith(b"\x1f\x8b"):
+            if not stored.peek(2).startswith(GZIP):
                 yield stored, stored
                 return
             self.notes["gzip"] = "Unpacked from gzip."

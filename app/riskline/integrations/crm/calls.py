@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from riskline.auth.roles import Permission
 from riskline.context import Context
 from riskline.errors import InvalidError
 from riskline.integrations.crm.scores import Refusal, Score
@@ -42,8 +43,9 @@ class FlatScoring:
 
     async def answer(self, call: Call, body: bytes) -> Reply:
         caller, (name, _, query), _ = call
-        served = await self._scoring.find(caller, name)
+        caller.require(Permission.SCORE, name)  # Before the request is judged.
         asked, record = _read_options(query), _read_record(body, name)
+        served = await self._scoring.find(caller, name)
         allow_missing = asked.allow_missing or record.get("allow_missing") is True
         options = Options(asked.explain, allow_missing, as_of=asked.as_of)
         [answer] = await self._scoring.predict(caller, served, [record], options, "crm")
@@ -59,5 +61,7 @@ def _read_options(query: bytes) -> FlatOptions:
 def _read_record(body: bytes, name: str) -> dict[str, Any]:
     record = parse_json(body) if body else None
     if type(record) is not dict or type(record.get("records")) is list:
-        raise InvalidError(f"Send one bare record; lists go to /v1/models/{name}/predict.")
+        raise InvalidError(
+            f"Send one bare record as the body; lists go to /v1/models/{name}/predict."
+        )
     return record

@@ -29,7 +29,7 @@ router = APIRouter(
 @router.post("/score", response_model=Score, openapi_extra=OBJECT_BODY)
 async def score_flat_record(
     name: ModelName,
-    _: Annotated[FlatOptions, Query()],
+    _: Annotated[FlatOptions, Query()],  # For the API's document.
     request: Request,
     caller: Scorer,
     context: AppContext,

@@ -40,14 +40,14 @@ class PredictQuery(msgspec.Struct, forbid_unknown_fields=True):
 class PredictOperation:
     def __init__(self, context: Context) -> None:
         self._scoring = context.service(Scoring)
-        self._mappings = context.service(Mappings)
+        self._context = context
 
     async def answer(self, call: Call, body: bytes) -> Reply:
         caller = call.caller
-        caller.require(Permission.SCORE, None)
+        caller.require(Permission.SCORE)  # Before the query is judged.
         query = PredictQuery.of(call.address.query)
         served = await self._scoring.find(caller, query.model)
-        mapping = self._mappings.fitting(served).mapping
+        mapping = self._context.service(Mappings).fitting(served).mapping
         chart = await by_size(len(body), lambda: read_chart(body, query.subject, query.as_of))
         if population := ruled_out(mapping, chart) or not_shown(mapping, chart):
             detail = f"Model {served.name} applies only to {population}."

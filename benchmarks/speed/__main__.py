@@ -13,6 +13,7 @@ MEASUREMENTS = {
     for measure in (
         serving.single_records,
         serving.large_requests,
+        serving.other_tables,
         serving.mlserver,
         serving.floors,
         serving.postgres,

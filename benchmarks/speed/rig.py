@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 import polars as pl
 from sqlalchemy import func, select
 
-from benchmarks.data import SHARED
+from benchmarks.data import SETS, SHARED, DataSet
 from benchmarks.speed import peers
 from riskline.context import Context
 from riskline.predictions.tables import inbox
 from riskline.settings import Settings
 from riskline.starters.sources import starter_recipe, starter_table
+from riskline_models.recipe import Recipe
+from riskline_models.tables.reading import read_table
 from tests.server import Server, eventually
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
@@ -137,36 +139,44 @@ def native(server: Server, name: str, batches: Sequence[Any], connections: int =
     return Target(f"{server.url}/v1/models/{name}/predict", bodies, connections, server)
 
 
+def columns_of(name: str) -> DataSet | Recipe:
+    """Return what names the target and the identifier, of a public table or else a starter."""
+    return SETS.get(name) or starter_recipe(name)
+
+
 @cache
-def table(starter: str) -> pl.DataFrame:
-    """Return a starter's complete rows, with its target: the peers take no gaps."""
-    recipe = starter_recipe(starter)
-    rows = starter_table(starter, SHARED / "data").drop(recipe.id_column or [], strict=False)
+def table(name: str) -> pl.DataFrame:
+    """Return the complete rows, with their target: the peers take no gaps."""
+    rows = (
+        read_table(SETS[name].path).frame if name in SETS else starter_table(name, SHARED / "data")
+    )
+    rows = rows.drop(columns_of(name).id_column or [], strict=False)
     return rows.drop_nulls().sample(fraction=1, shuffle=True, seed=0)
 
 
 @cache
-def records(starter: str, count: int = 5_000) -> list[dict[str, Any]]:
-    rows = table(starter).drop(starter_recipe(starter).target).head(count)
+def records(name: str, count: int = 5_000) -> list[dict[str, Any]]:
+    rows = table(name).drop(columns_of(name).target).head(count)
     return [{"id": f"record-{row}", **record} for row, record in enumerate(rows.to_dicts())]
 
 
-def batches(starter: str, size: int) -> list[list[dict[str, Any]]]:
-    rows = records(starter)
-    return [rows[start : start + size] for start in range(0, min(len(rows), size * 1_000), size)]
+def batches(name: str, size: int) -> list[list[dict[str, Any]]]:
+    rows = records(name)
+    return [
+        rows[start : start + size]
+        for start in range(0, min(len(rows) - size + 1, size * 1_000), size)
+    ]
 
 
-def peer_table(starter: str) -> Path:
+def peer_table(name: str) -> Path:
     peers.FOLDER.mkdir(exist_ok=True)
-    path = peers.FOLDER / f"{starter}.csv"
-    table(starter).head(_PEER_TRAINING_ROWS).write_csv(path)
+    path = peers.FOLDER / f"{name}.csv"
+    table(name).head(_PEER_TRAINING_ROWS).write_csv(path)
     return path
 
 
 @cache
-def peer_model(starter: str, kind: str) -> Path:
-    model = peers.FOLDER / "models" / f"{starter}-{kind}"
-    peers.run(
-        "onnx", "fit_pipeline.py", peer_table(starter), starter_recipe(starter).target, kind, model
-    )
+def peer_model(name: str, kind: str) -> Path:
+    model = peers.FOLDER / "models" / f"{name}-{kind}"
+    peers.run("onnx", "fit_pipeline.py", peer_table(name), columns_of(name).target, kind, model)
     return model

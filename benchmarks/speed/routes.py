@@ -28,6 +28,11 @@ def other_routes() -> Iterator[Row]:
             ("Single records with reasons", "/v1/models/churn/predict", explained),
             ("CRM calls, with reasons", "/v1/models/churn/crm/score", records("churn")[:1_000]),
             (
+                "CRM calls, without reasons",
+                "/v1/models/churn/crm/score?explain=false",
+                records("churn")[:1_000],
+            ),
+            (
                 "FHIR, with reasons",
                 "/fhir/RiskAssessment/$predict?model=cardio",
                 [example("cardio-bundle")],

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.data import SETS
 from benchmarks.speed import peers
 from benchmarks.speed.rig import (
     Load,
@@ -13,6 +14,7 @@ from benchmarks.speed.rig import (
     interleave,
     native,
     peer_model,
+    peer_table,
     riskline,
 )
 from tests.postgres import Postgres
@@ -27,6 +29,10 @@ def _requests(load: Load) -> str:
 
 def _rows(load: Load) -> str:
     return f"{load.rate * _BATCH:,.0f} rows/s"
+
+
+_SIZES = ((1, 16, _requests), (_BATCH, 2, _rows))
+"""Records a request, connections, and how to show the load."""
 
 
 def single_records() -> Iterator[Row]:
@@ -53,6 +59,25 @@ def large_requests() -> Iterator[Row]:
                 f"1,000 records a request, `{name}`", _rows(ours), beside, ours.rate / theirs.rate
             )
     yield _lag("1,000-record requests", target)
+
+
+def other_tables() -> Iterator[Row]:
+    """No starter comes from these, and the serving code was not tuned on them."""
+    with riskline() as server:
+        for name, method, kind in (
+            ("cell2cell", "ppforest", "forest"),
+            ("framingham", "logistic", "linear"),
+        ):
+            recipe = {"target": SETS[name].target, "method": method, "promote": "always"}
+            server.train(name, dataset=server.upload(peer_table(name)), **recipe)
+            with peers.uvicorn("onnx_server:app", peer_model(name, kind)) as url:
+                for size, connections, show in _SIZES:
+                    bodies = batches(name, size)
+                    target = native(server, name, bodies, connections)
+                    ours, theirs = interleave(target, Target(url, bodies, connections))
+                    work = f"`{method}` on {name}, {size:,} a request"
+                    beside = f"FastAPI + ONNX Runtime, {kind}: {show(theirs)}"
+                    yield Row(work, show(ours), beside, ours.rate / theirs.rate)
 
 
 def _lag(load: str, target: Target) -> Row:
@@ -108,7 +133,7 @@ def postgres() -> Iterator[Row]:
     cluster = Postgres()
     try:
         with riskline(database_url=cluster.create_database()) as remote, riskline() as local:
-            for size, connections, show in ((1, 16, _requests), (_BATCH, 2, _rows)):
+            for size, connections, show in _SIZES:
                 bodies = batches("churn", size)
                 targets = (
                     native(server, "churn", bodies, connections) for server in (remote, local)

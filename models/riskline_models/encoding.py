@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from itertools import chain, cycle
-from operator import call, itemgetter
+from operator import call, getitem, itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from riskline_models.cells import (
     read_date_cell,
     reader_for,
 )
-from riskline_models.clean_records import CleanRecord, cells_of
+from riskline_models.clean_records import CleanRecord, cells_of, unread_value
 from riskline_models.numeric import Floats, kernel
 from riskline_models.schema import AS_OF, Field, Schema
 from riskline_models.spelling import EPOCH, name_key
@@ -132,8 +132,7 @@ class Encoder:
         encoded = self.check(given, days, ids, allow_missing=allow_missing)
         if encoded.worst >= Flag.RARE_LEVEL:
             encoded.look_alikes = look_alikes
-            for row, column in np.argwhere(_needs_text(encoded.flags)).tolist():
-                encoded.texts.setdefault(row, {})[column] = str(rows[row][column])[:_KEPT_TEXT]
+            _keep_texts(encoded, rows, getitem)
         return encoded
 
     def encode_clean(
@@ -144,8 +143,11 @@ class Encoder:
         as_of: date | None = None,
     ) -> Encoded:
         """Like `encode_records`, for records of one of the `clean_record_types`."""
-        given, ids = cells_of(records)
-        return self.check(given, np.array([_day(as_of)]), ids, allow_missing=allow_missing)
+        given, ids = cells_of(records, self._readers)
+        encoded = self.check(given, np.array([_day(as_of)]), ids, allow_missing=allow_missing)
+        if encoded.worst >= Flag.RARE_LEVEL:
+            _keep_texts(encoded, records, unread_value)
+        return encoded
 
     def encode_frame(
         self,
@@ -345,6 +347,11 @@ def _agreed(record: Record, keys: list[str]) -> Any:
 
 def _flatten(row: Iterable[Any]) -> list[Any]:
     return [None if isinstance(cell, list | dict) else cell for cell in row]
+
+
+def _keep_texts(encoded: Encoded, rows: Sequence[Any], value: Callable[[Any, int], Any]) -> None:
+    for row, column in np.argwhere(_needs_text(encoded.flags)).tolist():
+        encoded.texts.setdefault(row, {})[column] = str(value(rows[row], column))[:_KEPT_TEXT]
 
 
 def _needs_text(flags: Flags) -> NDArray[np.bool_]:

@@ -55,13 +55,13 @@ def hold_log(context: Context, *, bulk: bool = False) -> Iterator[Session]:
 def index_some(context: Context) -> bool | float:
     """Move the oldest entries, in one transaction. Return True if more wait, or else a pause.
 
-    Each move's flush delays a few predictions, so under load the moves are rarer and larger.
+    Under load the moves are rarer and larger, which writes fewer pages for each record.
     """
     keys, size = _oldest(context)
     if not keys:
         return False
     with hold_log(context, bulk=size > _BUSY_BYTES) as session:
-        keys, size = _oldest(context)
+        keys, size = _oldest(context)  # Now without the rows of the last move.
         with context.inbox.read() as waiting:
             packed = waiting.scalars(select(inbox.c.entries).where(inbox.c.newest.in_(keys))).all()
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):

@@ -30,6 +30,8 @@ UNDATED_MARK = -math.inf
 """In place of the day that dates are measured from, where a record fails to give it."""
 
 _REMEMBERED_SPELLINGS = 2_000
+_EQUAL_AS_KEYS = ((1, True), (0, -0.0, False))
+"""A dictionary takes these for one another, though they may spell different levels."""
 _LISTED_LEVELS = 30
 _SPELT_NUMBERS = (str, float, Decimal, np.number)
 
@@ -127,7 +129,12 @@ class _LevelReader(dict[Any, float]):
     """Codes by spelling: a dictionary, so that a spelling seen before costs one look-up."""
 
     def __init__(self, codes: Mapping[str, float]) -> None:
-        self._codes = codes
+        self._codes = {"-0": codes["0"], **codes} if "0" in codes else codes
+        self._never_remembered = [
+            equal[0]
+            for equal in _EQUAL_AS_KEYS
+            if len({self._codes.get(level_key(value)) for value in equal}) > 1
+        ]
 
     def __missing__(self, value: object) -> float:
         if value is None or value is ABSENT:
@@ -135,14 +142,9 @@ class _LevelReader(dict[Any, float]):
         code = self._codes.get(level_key(value))
         if code is None:
             return math.nan if is_gap(value) else OTHER_LEVEL_MARK
-        # True equals 1 as a key, so numbers are remembered only where the two read alike.
-        is_safe = isinstance(value, str) or value not in (0, 1) or self._has_yes_and_no()
-        if is_safe and len(self) < _REMEMBERED_SPELLINGS:
+        if value not in self._never_remembered and len(self) < _REMEMBERED_SPELLINGS:
             self[value] = code
         return code
-
-    def _has_yes_and_no(self) -> bool:
-        return "true" in self._codes and "1" in self._codes
 
 
 def describe(field: Field, flag: Flag, as_of_name: str = AS_OF) -> str:

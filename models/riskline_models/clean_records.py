@@ -48,13 +48,13 @@ class _Code(float, enum.Enum):
         return member
 
 
-def clean_record_types(schema: Schema) -> list[type[CleanRecord]]:
+def create_record_types(schema: Schema, id_keys: list[str]) -> list[type[CleanRecord]]:
     """Return the types to try; none for a schema whose names clash or cannot be a struct's.
 
     Other keys are passed over only in a whole record, where none can stand for a missing name,
     and only without dates, where none can say what they are measured from.
     """
-    keys = [*dict.fromkeys([schema.id_column or "id", "id"]), *schema.names]
+    keys = [*id_keys, *schema.names]
     if any(map(_NOT_IN_A_STRUCT_KEY.search, keys)) or len(set(keys)) < len(keys):
         return []
     if {*map(name_key, keys)} & {*map(name_key, schema.as_of_names)}:
@@ -78,8 +78,8 @@ def clean_record_types(schema: Schema) -> list[type[CleanRecord]]:
         )
 
     if schema.as_of_names:
-        return [create(partial, id_key) for id_key in keys[: -len(fields)]]
-    return [create(partial, "id"), create([one[:2] for one in partial], keys[0])]
+        return [create(partial, id_key) for id_key in id_keys]
+    return [create(partial, id_keys[-1]), create([one[:2] for one in partial], id_keys[0])]
 
 
 def _attribute(column: int) -> str:

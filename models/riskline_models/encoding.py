@@ -28,7 +28,7 @@ from riskline_models.cells import (
     read_date_cell,
     reader_for,
 )
-from riskline_models.clean_records import CleanRecord, cells_of, unread_value
+from riskline_models.clean_records import CleanRecord, cells_of, create_record_types, unread_value
 from riskline_models.numeric import Floats, kernel
 from riskline_models.schema import AS_OF, Field, Schema
 from riskline_models.spelling import EPOCH, name_key
@@ -134,6 +134,12 @@ class Encoder:
             encoded.look_alikes = look_alikes
             _keep_texts(encoded, rows, getitem)
         return encoded
+
+    def clean_record_types(self) -> list[type[CleanRecord]]:
+        id_keys = [self._id_name]
+        if self._id_name != "id" and self._id_name in self.match(("id",))[0]:
+            id_keys.append("id")  # Unless a field or an alias is spelt like it.
+        return create_record_types(self.schema, id_keys)
 
     def encode_clean(
         self,

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from riskline_models.cells import gap_mark
-from riskline_models.clean_records import clean_record_types
 from riskline_models.encoding import Encoder
 from riskline_models.schema import Field, Schema
 
@@ -44,8 +43,9 @@ PARTIAL = st.fixed_dictionaries({}, optional=CLEAN | {"id": IDS})
 WHOLE = st.fixed_dictionaries(CLEAN | {"customer": IDS}, optional={"id": IDS, "PLAN": IDS})
 
 
-def decoders(schema):
-    return [msgspec.json.Decoder(list[kind]) for kind in clean_record_types(schema)]
+def decoders(schema, aliases=None):
+    kinds = Encoder(schema, aliases).clean_record_types()
+    return [msgspec.json.Decoder(list[kind]) for kind in kinds]
 
 
 @pytest.mark.parametrize(
@@ -96,3 +96,17 @@ def test_a_record_that_may_give_its_own_day_is_not_clean(key):
     for decoder in decoders(DATED):
         with pytest.raises(msgspec.ValidationError, match=key):
             decoder.decode(json.dumps([record]))
+
+
+@pytest.mark.parametrize("schema", [SCHEMA, DATED])
+@pytest.mark.parametrize(("name", "aliases"), [("ID", {}), ("code", {"Id": "code"})])
+def test_id_is_no_identifier_where_it_spells_a_field(schema, name, aliases):
+    fields = (*schema.fields, Field(name=name, type="number", scale="ratio"))
+    schema = schema.model_copy(update={"fields": fields})
+    ordinary = Encoder(schema, aliases).encode_records([{"id": 7}])
+    assert (ordinary.ids, ordinary.given[0, -1]) == ([None], 7)
+    quick_ways = decoders(schema, aliases)
+    assert quick_ways
+    for decoder in quick_ways:
+        with pytest.raises(msgspec.ValidationError):
+            decoder.decode('[{"id": 7}]')

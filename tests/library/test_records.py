@@ -13,6 +13,7 @@ from riskline_models.cells import Flag
 from riskline_models.encoding import Encoder
 from riskline_models.preparation.cases import prepare
 from riskline_models.recipe import Recipe
+from riskline_models.schema import Field, Schema
 
 AS_OF = date(2024, 6, 30)
 CLEAN = {
@@ -347,3 +348,21 @@ def test_a_record_is_unaffected_by_its_neighbours(schema, changes):
         np.testing.assert_array_equal(together.values[row], alone.values[0])
         assert together.findings(row) == alone.findings(0)
         assert not np.isinf(alone.values).any()
+
+
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [
+        (("1", "2", "True"), [0, 0, 2, 3, 3, 3]),
+        (("0", "1", "false", "true"), [1, 1, 3, 0, 0, 2]),
+        (("0", "1", "2"), [1, 1, 3, 0, 0, 3]),
+        (("No", "Yes"), [1, 1, 1, 0, 0, 0]),
+    ],
+)
+def test_equal_values_keep_their_own_levels_whichever_came_first(levels, expected):
+    field = Field(name="grade", type="level", scale="nominal", levels=levels, open=True)
+    records = [{"grade": value} for value in (1, 1.0, True, 0, -0.0, False)]
+    for first in records:
+        encoder = Encoder(Schema(fields=(field,)))
+        encoder.encode_records([first])
+        assert encoder.encode_records(records).values[:, 0].tolist() == expected

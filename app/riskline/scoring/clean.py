@@ -8,7 +8,7 @@ import msgspec
 
 from riskline.registry.champions import Served
 from riskline.scoring.core import Options
-from riskline_models.clean_records import CleanRecord, clean_record_types
+from riskline_models.clean_records import CleanRecord
 from riskline_models.encoding import Encoder
 
 
@@ -23,7 +23,7 @@ _decoders: WeakKeyDictionary[Encoder, list[_Decode]] = WeakKeyDictionary()
 def decode_clean(served: Served, body: bytes) -> CleanRequest | None:
     """Return None for any other request, right or wrong: the ordinary way has the rules."""
     if (decoders := _decoders.get(served.encoder)) is None:
-        decoders = list(map(_decoder, clean_record_types(served.model.schema)))
+        decoders = list(map(_decoder, served.encoder.clean_record_types()))
         _decoders[served.encoder] = decoders
     for decode in decoders:
         try:

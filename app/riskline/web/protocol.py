@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import httptools
 from fastapi import Response
@@ -29,27 +29,30 @@ class _Exchange:
 
     response_started = response_complete = disconnected = False
     message_event = asyncio.Event()
-    size = 0
     task: asyncio.Task[None]
 
     def __init__(self, call: Any, keep_alive: bool) -> None:
-        self.call, self.keep_alive = call, keep_alive
-        self.parts: list[bytes] = []
+        self.call, self.keep_alive, self.body = call, keep_alive, bytearray()
 
 
 class ShortcutProtocol(HttpToolsProtocol):
+    cycle: Any
     _reading: _Exchange | None = None
     _answering: _Exchange
     _idle_check: asyncio.TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        if self.timeout_keep_alive_task:
+            self._unset_keepalive_if_required()
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserError:
             self.send_400_response("Invalid HTTP request received.")
         except httptools.HttpParserUpgrade as upgrade:
             self._decline_upgrade(data[upgrade.args[0] :])
+
+    def on_message_begin(self) -> None:
+        self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
         parser, is_free = self.parser, self.cycle is None or self.cycle.response_complete
@@ -62,29 +65,27 @@ class ShortcutProtocol(HttpToolsProtocol):
             and (call := self.app_state[SHORTCUT].accept(self.url, dict(self.headers)))
         ):
             keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
-            self._reading = _Exchange(call, keep_alive)
-            self.cycle = cast(Any, self._reading)
+            self.cycle = self._reading = _Exchange(call, keep_alive)
         else:
-            super().on_headers_complete()
+            self._leave_to_asgi()
 
     def on_body(self, body: bytes) -> None:
         if (exchange := self._reading) is None:
             return super().on_body(body)
-        exchange.parts.append(body)
-        exchange.size += len(body)
-        if exchange.size > self.app_state[SHORTCUT].max_bytes:
+        exchange.body += body
+        if len(exchange.body) > self.app_state[SHORTCUT].max_bytes:
             self._reading, exchange.response_complete = None, True
-            super().on_headers_complete()
+            self._leave_to_asgi()
             self.cycle.keep_alive &= exchange.keep_alive
-            super().on_body(b"".join(exchange.parts))
+            super().on_body(bytes(exchange.body))
         return None
 
     def on_message_complete(self) -> None:
         if (exchange := self._reading) is None:
             return None if self.parser.should_upgrade() else super().on_message_complete()
         self._reading, self._answering = None, exchange
-        body, exchange.parts = b"".join(exchange.parts), []
-        answer = self.app_state[SHORTCUT].answer(exchange.call, body, self._respond)
+        answer = self.app_state[SHORTCUT].answer(exchange.call, bytes(exchange.body), self._respond)
+        exchange.body.clear()
         exchange.task = self.loop.create_task(answer)
         return None
 
@@ -92,6 +93,14 @@ class ShortcutProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
         if self._idle_check:
             self._idle_check.cancel()
+
+    def _leave_to_asgi(self) -> None:
+        """Only now does uvicorn build the request's scope."""
+        url, headers, expects = self.url, self.headers, self.expect_100_continue
+        super().on_message_begin()
+        self.url, self.expect_100_continue = url, expects
+        self.headers += headers
+        super().on_headers_complete()
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client offers HTTP/2 by default, and the parser would then drop the body."""
@@ -121,10 +130,10 @@ class ShortcutProtocol(HttpToolsProtocol):
 
     def _close_if_idle(self, last_seen: object) -> None:
         """One timer serves a connection: uvicorn's, set for each request, costs a tenth of it."""
-        if self.scope is last_seen and self.cycle.response_complete:
+        if self.headers is last_seen and self.cycle.response_complete:
             self.transport.close()
         else:
-            seen = self.scope if self.cycle.response_complete else None
+            seen = self.headers if self.cycle.response_complete else None
             self._idle_check = self.loop.call_later(
                 self.timeout_keep_alive, self._close_if_idle, seen
             )

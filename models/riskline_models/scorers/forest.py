@@ -17,7 +17,7 @@ LARGEST_INPUT = 1e30
 _LANES = 32
 _BLOCK_ROWS = 256
 # Sweeping does eight rows at a stroke but visits every node, so it suits many rows and small trees.
-_SWEEP_ROWS, _SWEEP_NODES = 32, 400
+_SWEEP_NODES_A_ROW, _SWEEP_NODES, _SWEEP_ROWS = 12, 400, 8
 _UNROLLED = 4
 
 
@@ -115,8 +115,10 @@ def _total(
 ) -> Floats:
     """Both ways to a leaf do the same arithmetic in the same order, so they agree exactly."""
     totals = np.zeros((len(X), values.shape[1]))
-    small = columns.shape[1] <= _UNROLLED and len(cuts) <= _SWEEP_NODES * len(roots)
-    block_rows = _BLOCK_ROWS if small and len(X) >= _SWEEP_ROWS else _LANES
+    tree_nodes = len(cuts) // len(roots)
+    small = columns.shape[1] <= _UNROLLED and tree_nodes <= _SWEEP_NODES
+    sweep_rows = min(max(tree_nodes // _SWEEP_NODES_A_ROW, _SWEEP_ROWS), _LANES)
+    block_rows = _BLOCK_ROWS if small else _LANES
     # Spare columns keep the rows of `block` from sharing cache sets.
     block = np.empty((X.shape[1], min(len(X), block_rows) + 8), np.float32)
     state = np.empty((2, _BLOCK_ROWS), np.uint32)
@@ -126,7 +128,7 @@ def _total(
         for row in range(rows):
             for column in range(X.shape[1]):
                 block[column, row] = min(max(X[first + row, column], -LARGEST_INPUT), LARGEST_INPUT)
-        sweeping = small and rows >= _SWEEP_ROWS
+        sweeping = small and rows >= sweep_rows
         together = 1 if sweeping else _LANES // rows
         for lane in range(together * rows):
             row_of[lane] = lane % rows
@@ -167,7 +169,7 @@ def _sweep(
 
     Moving by addition matters: an assignment compiles to a masked store, three times as slow.
     """
-    for node in range(start, end):
+    for node in range(np.uint32(start), np.uint32(end)):
         here, low, cut = np.uint32(node), children[node], cuts[node]
         if low == 0:
             continue

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import date
-from itertools import repeat
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -143,8 +142,7 @@ class Inference:
                     if type(cell) is float and abs(cell) >= limit:
                         self._require_amount(tensor)
                         break
-        cells = zip(*columns.values(), strict=True)
-        return list(map(dict, map(zip, repeat(columns), cells)))
+        return [{name: data[row] for name, data in columns.items()} for row in range(rows)]
 
     def _require_amount(self, tensor: Input) -> None:
         """A rounded amount is much the same amount, but 20250115 in FP32 is another day."""

@@ -49,7 +49,7 @@ def test_a_row_scores_the_same_alone_in_any_batch_and_by_hand(method, variant):
     X[-3:] = [[np.nan], [np.inf], [-1e308]]
     together = chain.log_odds(X)
     assert np.isfinite(together).all()
-    for size in (1, 7, 33, 270):
+    for size in (1, 7, 13, 33, 270):
         parts = [chain.log_odds(X[start : start + size]) for start in range(0, len(X), size)]
         assert np.array_equal(np.concatenate(parts), together)
     rows = chain.prepare(X[:10])

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from sqlalchemy import text
@@ -75,6 +76,34 @@ def test_large_requests_are_logged_exactly_through_an_erasure_and_a_move(new_dat
         check()
         index_all(context)
         check()
+        context.close()
+
+
+def test_nothing_is_answered_or_refused_without_its_commit(new_database, tmp_path):
+    with Server(tmp_path / "home", "--no-worker", database_url=new_database()) as server:
+        name, context = server.add_model(bundle()), Context(Settings(**server.settings))
+        inputs = [
+            {"name": field, "shape": [1], "datatype": "BYTES", "data": [str(value)]}
+            for field, value in RECORD.items()
+        ]
+        requests = 8 * [
+            (f"/v1/models/{name}/predict", RECORD),
+            (f"/v1/models/{name}/predict", [RECORD]),
+            (f"/v1/models/{name}/predict", [RECORD, RECORD]),
+            (f"/v1/models/{name}/predict", [RECORD | {"plan": "gold"}]),
+            (f"/v2/models/{name}/infer", {"inputs": inputs}),
+        ]
+
+        def statuses_after(statement):
+            with context.inbox.write() as session:
+                session.execute(text(statement))
+            with ThreadPoolExecutor(8) as pool:
+                sent = [pool.submit(server.admin.post, path, json=body) for path, body in requests]
+            return [response.result().status_code for response in sent]
+
+        assert statuses_after("ALTER TABLE inbox RENAME TO away") == 40 * [503]
+        assert statuses_after("ALTER TABLE away RENAME TO inbox") == 8 * [200, 200, 200, 422, 200]
+        assert server.call("GET", f"/v1/models/{name}/predictions")["total"] == 8 * 6
         context.close()
 
 

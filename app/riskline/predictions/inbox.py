@@ -6,6 +6,8 @@ import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import structlog
 from sqlalchemy import Connection
@@ -20,9 +22,17 @@ from riskline.sqlite import retry_while_locked
 _MAX_COMMIT_BYTES = 1 << 20
 _TRUSTED_IDLE_SECONDS = 0.5
 
-_Waiting = tuple[str, bytes, "asyncio.Future[None]"]
-
 log = structlog.get_logger()
+
+
+class Commit(NamedTuple):
+    begun: asyncio.Future[None]
+    """From here on the writer waits for the disk, and work on the loop no longer delays it."""
+    ended: asyncio.Future[None]
+
+
+_Futures = Sequence[asyncio.Future[None]]
+_Waiting = tuple[str, bytes, Commit]
 
 
 def _row(ids: tuple[str, ...], packed: tuple[bytes, ...]) -> tuple[str, str, bytes]:
@@ -50,7 +60,8 @@ class InboxWriter:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._gathered: deque[_Waiting] = deque()
-        self.is_busy = False
+        self._is_busy = False
+        self.latest: Commit | None = None
         self._groups: queue.SimpleQueue[list[_Waiting] | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
         self._insert = insert_statement(context.inbox.engine.dialect, inbox)
@@ -58,15 +69,14 @@ class InboxWriter:
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
-    def append(self, entry: Entry) -> "asyncio.Future[None]":
-        """Return a future that is done once the entry is committed."""
+    def append(self, entry: Entry) -> Commit:
         loop = asyncio.get_running_loop()
-        committed = loop.create_future()
-        self._gathered.append((entry.id, entry.pack(), committed))
-        if not self.is_busy:
-            self.is_busy = True
+        commit = self.latest = Commit(loop.create_future(), loop.create_future())
+        self._gathered.append((entry.id, entry.pack(), commit))
+        if not self._is_busy:
+            self._is_busy = True
             loop.call_soon(self._hand_over)
-        return committed
+        return commit
 
     def close(self) -> None:
         self._groups.put(None)
@@ -77,20 +87,20 @@ class InboxWriter:
         while self._gathered and size < _MAX_COMMIT_BYTES:
             group.append(self._gathered.popleft())
             size += len(group[-1][1])
-        self.is_busy = bool(group)
+        self._is_busy = bool(group)
         if group:
             self._groups.put(group)
 
     def _write(self) -> None:
         while group := self._groups.get():
-            ids, packed, futures = zip(*group, strict=True)
-            is_committed = self._try_commit(ids, packed)
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                futures[0].get_loop().call_soon_threadsafe(self._end, futures, is_committed)
+            ids, packed, commits = zip(*group, strict=True)
+            begun, ended = zip(*commits, strict=True)
+            _tell_loop(_settle, begun, True)
+            _tell_loop(self._end, ended, self._try_commit(ids, packed))
             self._context.inbox.checkpoint(sum(map(len, packed)))
         self._disconnect()
 
-    def _end(self, futures: "tuple[asyncio.Future[None], ...]", is_committed: bool) -> None:
+    def _end(self, futures: _Futures, is_committed: bool) -> None:
         _settle(futures, is_committed)
         self._hand_over()
 
@@ -126,7 +136,12 @@ class InboxWriter:
             self._connection = None
 
 
-def _settle(futures: "tuple[asyncio.Future[None], ...]", is_committed: bool) -> None:
+def _tell_loop(call: Callable[[_Futures, bool], None], futures: _Futures, is_well: bool) -> None:
+    with contextlib.suppress(RuntimeError):  # The loop has closed.
+        futures[0].get_loop().call_soon_threadsafe(call, futures, is_well)
+
+
+def _settle(futures: _Futures, is_committed: bool) -> None:
     for future in futures:
         if future.done():
             continue

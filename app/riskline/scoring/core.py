@@ -1,13 +1,13 @@
 """The one way to a probability. Every protocol is an adapter on this."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from operator import attrgetter
 from time import thread_time
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -21,6 +21,7 @@ from riskline.metrics.counts import Counts
 from riskline.predictions.entries import MAX_RECORD_ID_LENGTH, Entry, create_entry
 from riskline.predictions.inbox import InboxWriter
 from riskline.registry.champions import Champions, Served
+from riskline.scoring.groups import FEW_RECORDS, Groups
 from riskline.web.problems import pointer
 from riskline_models.cells import Flag
 from riskline_models.clean_records import CleanRecord
@@ -31,15 +32,13 @@ from riskline_models.numeric import Floats
 from riskline_models.reasons import reasons_for
 
 Records = Sequence[Record] | Sequence[CleanRecord]
+_Reply = TypeVar("_Reply")
 
 MAX_EXPLAINED_RECORDS = 1_000
-_FEW_RECORDS = 32
 _SECONDS_ON_THE_LOOP = 0.004
 """Work this short takes longer on a thread, which waits for the interpreter after each kernel."""
 _MEMORY = 0.8
 """Gaps make some requests dear, so one cheap request lowers the estimate only to this share."""
-_QUIET_TURNS = 6
-"""Of the event loop, each a few microseconds."""
 _group_options = attrgetter("explain", "allow_missing", "as_of")
 
 
@@ -81,9 +80,7 @@ class _Scored:
     refusal: RefusedError | None = None
 
 
-class _Group(NamedTuple):
-    records: list[Any]
-    answers: "asyncio.Task[list[Answer] | None]"
+_Logging = tuple[_Scored, asyncio.Future[None]]
 
 
 class Scoring:
@@ -93,8 +90,7 @@ class Scoring:
         self._counted = context.service(Counts).records
         self._max_records = context.settings.max_records
         self._max_explained = min(self._max_records, MAX_EXPLAINED_RECORDS)
-        self._groups: dict[tuple[object, ...], _Group] = {}
-        self._was_busy = False
+        self._groups = Groups(self._log, self._score_group)
         self._record_seconds: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
 
     async def find(self, caller: Caller, name: str, version: int | None = None) -> Served:
@@ -102,59 +98,53 @@ class Scoring:
         return await self._champions.find(name, version)
 
     async def predict(
+        self, caller: Caller, served: Served, records: Records, options: Options, source: str
+    ) -> list[Answer]:
+        return await self.reply(caller, served, records, options, source, list)
+
+    async def reply(
         self,
         caller: Caller,
         served: Served,
         records: Records,
         options: Options,
         source: str,
-    ) -> list[Answer]:
-        """Check, score and log records. No answer, and no refusal, leaves before its commit."""
-        if len(records) == 1:
-            group = self._join_group(caller, served, records[0], options, source)
-            row = len(group.records) - 1
-            if answers := await group.answers:
-                return answers[row : row + 1]
-        limit = self._max_explained if options.explain else self._max_records
-        if len(records) > limit:
-            raise LimitError(
-                f"This request may hold at most {limit:,} records; send a file to /batch."
-            )
-        scored = await self._score_by_cost(caller, served, records, options, source)
-        return await self._commit(served, scored, source)
+        write: Callable[[list[Answer]], _Reply],
+    ) -> _Reply:
+        """Check, score and log records. No answer, and no refusal, leaves before its commit.
 
-    def _join_group(
-        self, caller: Caller, served: Served, record: Any, options: Options, source: str
-    ) -> _Group:
-        """Like requests that arrive together are scored at once, for about the cost of one.
-
-        No record can change another's probability. If any is at fault, each request goes alone.
+        `write` makes the reply from the answers while the disk is busy with that commit.
         """
-        key = (id(served), caller.name, source, type(record), *_group_options(options))
-        group = self._groups.get(key)
-        if group is None or group.answers.cancelled():
-            records: list[Any] = []
+        logging, row = None, 0
+        if len(records) == 1:
+            key = (id(served), caller.name, source, type(records[0]), _group_options(options))
+            group, row = self._groups.join(key, records[0], caller, served, options, source)
+            logging = await group
+        if logging is None:
+            limit = self._max_explained if options.explain else self._max_records
+            if len(records) > limit:
+                raise LimitError(
+                    f"This request may hold at most {limit:,} records; send a file to /batch."
+                )
+            scored = await self._score_by_cost(caller, served, records, options, source)
+            logging, row = await self._begin_logging(served, scored, source), 0
+        scored, committed = logging
+        if scored.refusal:
+            await committed
+            raise scored.refusal
+        reply = write(scored.answers[row : row + len(records)])
+        await committed
+        return reply
 
-            async def answer() -> list[Answer] | None:
-                await self._gather(records)
-                del self._groups[key]
-                try:
-                    scored = await self._score_by_cost(caller, served, records, options, source)
-                except Exception:
-                    return None
-                return None if scored.refused else await self._commit(served, scored, source)
-
-            group = self._groups[key] = _Group(records, asyncio.create_task(answer()))
-        group.records.append(record)
-        return group
-
-    async def _gather(self, records: list[Any]) -> None:
-        """Under load, wait until records stop coming: a group and its commit cost five requests."""
-        quiet_turns = 0 if self._was_busy or self._log.is_busy else _QUIET_TURNS
-        while quiet_turns < _QUIET_TURNS and (count := len(records)) < _FEW_RECORDS:
-            await asyncio.sleep(0)
-            quiet_turns = quiet_turns + 1 if len(records) == count else 0
-        self._was_busy = len(records) > 1
+    async def _score_group(
+        self, records: Records, caller: Caller, served: Served, options: Options, source: str
+    ) -> _Logging | None:
+        """No record can change another's probability. If any is at fault, each goes alone."""
+        try:
+            scored = await self._score_by_cost(caller, served, records, options, source)
+        except Exception:
+            return None
+        return None if scored.refused else await self._begin_logging(served, scored, source)
 
     async def _score_by_cost(
         self, caller: Caller, served: Served, records: Records, options: Options, source: str
@@ -163,7 +153,7 @@ class Scoring:
         score = partial(_score, caller, served, records, options, source)
         if options.explain:
             return await run_in_threadpool(score)
-        if len(records) <= _FEW_RECORDS:
+        if len(records) <= FEW_RECORDS:
             return score()
 
         usual = self._record_seconds.get(served.model)
@@ -178,16 +168,20 @@ class Scoring:
         is_brief = usual is not None and usual * len(records) < _SECONDS_ON_THE_LOOP
         return score_and_time() if is_brief else await run_in_threadpool(score_and_time)
 
-    async def _commit(self, served: Served, scored: _Scored, source: str) -> list[Answer]:
-        await self._log.append(scored.entry)
-        if scored.refused:
-            self._counted[served.name, served.version, source, "refused"] += scored.refused
-        if scored.refusal:
-            raise scored.refusal
-        self._counted[served.name, served.version, source, "scored"] += (
-            len(scored.answers) - scored.refused
-        )
-        return scored.answers
+    async def _begin_logging(self, served: Served, scored: _Scored, source: str) -> _Logging:
+        def count(committed: asyncio.Future[None]) -> None:
+            if committed.cancelled() or committed.exception():
+                return
+            if scored.refused:
+                self._counted[served.name, served.version, source, "refused"] += scored.refused
+            if not scored.refusal:
+                accepted = len(scored.answers) - scored.refused
+                self._counted[served.name, served.version, source, "scored"] += accepted
+
+        commit = self._log.append(scored.entry)
+        commit.ended.add_done_callback(count)
+        await commit.begun
+        return scored, commit.ended
 
 
 def _score(

@@ -1,5 +1,6 @@
 """The native predict route's request and answer."""
 
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
@@ -8,7 +9,7 @@ import msgspec
 from riskline.auth.roles import Permission
 from riskline.context import Context
 from riskline.errors import InvalidError
-from riskline.registry.champions import Champions
+from riskline.registry.champions import Champions, Served
 from riskline.scoring.calls import JSON, Call, Reply
 from riskline.scoring.clean import decode_clean
 from riskline.scoring.core import Answer, Options, Records, Scoring
@@ -51,8 +52,13 @@ class Predicting:
         else:
             records, asked = _read_request(parse_json(body), query)
             options, served = asked, await self._champions.find(name, asked.version)
-        answers = await self._scoring.predict(caller, served, records, options, "api")
-        return Reply(_encode(Predictions(name, served.version, answers, served.starter)), JSON)
+        return await self._scoring.reply(
+            caller, served, records, options, "api", partial(_write, served)
+        )
+
+
+def _write(served: Served, answers: list[Answer]) -> Reply:
+    return Reply(_encode(Predictions(served.name, served.version, answers, served.starter)), JSON)
 
 
 def _read_request(body: Any, query: bytes) -> tuple[list[Record], RequestOptions]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import zlib
+from functools import partial
 
 import msgspec
 from fastapi import Response
@@ -12,7 +13,7 @@ from riskline.errors import MalformedError, NotFoundError
 from riskline.integrations.flat_text import failure_text
 from riskline.integrations.v2.messages import Inference
 from riskline.scoring.calls import JSON, Call, Reply
-from riskline.scoring.core import Scoring
+from riskline.scoring.core import Answer, Scoring
 from riskline.web.bodies import too_large
 from riskline.web.problems import Failure
 
@@ -53,11 +54,15 @@ class Inferring:
         asked = (
             Inference(*arguments) if is_small else await run_in_threadpool(Inference, *arguments)
         )
-        answers = await self._scoring.predict(caller, served, asked.records, asked.options, "v2")
-        head, tensors = asked.respond(answers)
-        if not tensors:
-            return Reply(head, JSON)
-        return Reply(b"".join([head, *tensors]), _BINARY, (_JSON_SIZE, b"%d" % len(head)))
+        write = partial(_write, asked)
+        return await self._scoring.reply(caller, served, asked.records, asked.options, "v2", write)
+
+
+def _write(asked: Inference, answers: list[Answer]) -> Reply:
+    head, tensors = asked.respond(answers)
+    if not tensors:
+        return Reply(head, JSON)
+    return Reply(b"".join([head, *tensors]), _BINARY, (_JSON_SIZE, b"%d" % len(head)))
 
 
 def _is_count(text: str | bytes) -> bool:

@@ -17,7 +17,6 @@ from sqlalchemy import (
     Connection,
     DateTime,
     Dialect,
-    Engine,
     MetaData,
     TypeDecorator,
     create_engine,
@@ -31,16 +30,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
-from riskline.sqlite import (
-    LOCK_WAIT_SECONDS,
-    PAGE_BYTES,
-    Checkpoints,
-    begin,
-    configure,
-    configure_bulk,
-    flush,
-    flush_gently,
-)
+from riskline.sqlite import LOCK_WAIT_SECONDS, PAGE_BYTES, Checkpoints, begin, configure
 
 OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
 """What a database raises when it is down, full or overloaded."""
@@ -183,14 +173,24 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
-        self.engine = self._bulk_engine = _create_engine(url, page_bytes)
+        self.engine = create_engine(
+            url,
+            connect_args={"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRES_OPTIONS,
+            hide_parameters=True,  # Errors reach the log, and parameters hold record values.
+            pool_pre_ping=not self.is_sqlite,
+            max_overflow=20,
+            json_serializer=lambda value: msgspec.json.encode(value).decode(),
+            json_deserializer=msgspec.json.decode,
+        )
         if self.is_sqlite:
-            self._file = Path(url.database or "")
-            self._checkpoints = Checkpoints(self._file, checkpoint_seconds)
-            self._bulk_engine = _create_engine(url, page_bytes)
-            event.listen(self._bulk_engine, "connect", configure_bulk)
-        self._writes, self._bulk_writes = _writer(self.engine), _writer(self._bulk_engine)
+            event.listen(self.engine, "connect", partial(configure, page_bytes=page_bytes))
+            event.listen(self.engine, "begin", begin)
+            self._checkpoints = Checkpoints(Path(url.database or ""), checkpoint_seconds)
+        writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
+        if not self.is_sqlite:
+            event.listen(writer, "begin", _begin_postgres_write)
         reader = self.engine.execution_options(sqlite_begin="BEGIN")
+        self._writes = sessionmaker(writer, expire_on_commit=False)
         self._reads = sessionmaker(reader, expire_on_commit=False)
 
     def read(self) -> Session:
@@ -203,54 +203,15 @@ class Database:
             yield session
         self.checkpoint()
 
-    @contextmanager
-    def write_bulk(self) -> Iterator[Session]:
-        """Like `write`, for megabytes. Others can see the commit before it is on the disk."""
-        with self._bulk_writes.begin() as session:
-            yield session
-        if self.is_sqlite:
-            flush_gently(self._file)
-        self.checkpoint()
-
-    def flush(self) -> None:
-        """Make every visible commit durable, even that of a `write_bulk` which was killed."""
-        if self.is_sqlite:
-            flush(self._file)
-
     def close(self) -> None:
         self.engine.dispose()
         if self.is_sqlite:
-            self._bulk_engine.dispose()
             self._checkpoints.close()
 
     def checkpoint(self, written: int = 0) -> None:
         """Call this after a commit, with its size in bytes if it may be large."""
         if self.is_sqlite:
             self._checkpoints.run_if_due(written)
-
-
-def _create_engine(url: URL, page_bytes: int) -> Engine:
-    is_sqlite = url.get_backend_name() == "sqlite"
-    engine = create_engine(
-        url,
-        connect_args={"timeout": LOCK_WAIT_SECONDS} if is_sqlite else _POSTGRES_OPTIONS,
-        hide_parameters=True,  # Errors reach the log, and parameters hold record values.
-        pool_pre_ping=not is_sqlite,
-        max_overflow=20,
-        json_serializer=lambda value: msgspec.json.encode(value).decode(),
-        json_deserializer=msgspec.json.decode,
-    )
-    if is_sqlite:
-        event.listen(engine, "connect", partial(configure, page_bytes=page_bytes))
-        event.listen(engine, "begin", begin)
-    return engine
-
-
-def _writer(engine: Engine) -> sessionmaker[Session]:
-    writer = engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
-    if engine.dialect.name != "sqlite":
-        event.listen(writer, "begin", _begin_postgres_write)
-    return sessionmaker(writer, expire_on_commit=False)
 
 
 def _begin_postgres_write(connection: Connection) -> None:

@@ -1,7 +1,5 @@
 """What SQLite needs in order to be durable, private and shared between processes."""
 
-import mmap
-import os
 import sqlite3
 import threading
 import time
@@ -9,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import NoneType
-from typing import Any, BinaryIO
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -18,10 +16,8 @@ PAGE_BYTES = 4_096
 
 _CHECKPOINT_BYTES = 2 << 20
 """Writers wait for a checkpoint, so none may have much to move."""
-_SLICE_BYTES = 1 << 19
 _KEPT_WAL_BYTES = 64 << 20
 """A long read under load grows the WAL, which would otherwise keep its size."""
-_BULK_CACHE_KILOBYTES = 32_000
 _POLL_SECONDS = 0.0003
 _PRAGMAS = (
     "synchronous=FULL",
@@ -44,37 +40,6 @@ def configure(connection: Any, _record: Any, page_bytes: int = PAGE_BYTES) -> No
         connection.execute(f"PRAGMA {pragma}")
     # Of processes that switch a new file to WAL at once, all but one fail unwaiting.
     retry_while_locked(connection.execute, "PRAGMA journal_mode=WAL")
-
-
-def configure_bulk(connection: Any, _record: Any) -> None:
-    """Its commits are atomic at once, and durable only after a flush."""
-    connection.execute("PRAGMA synchronous=NORMAL")
-    connection.execute(f"PRAGMA cache_size=-{_BULK_CACHE_KILOBYTES}")
-
-
-def flush(file: Path) -> None:
-    with _open_wal(file) as wal:
-        os.fsync(wal.fileno())
-
-
-def flush_gently(file: Path) -> None:
-    """Flush in slices, and rest between them: a small commit waits for any flush before it."""
-    with _open_wal(file) as wal:
-        try:
-            mapped = mmap.mmap(wal.fileno(), 0)
-        except ValueError:  # A checkpoint has just emptied it.
-            return
-    with mapped:
-        # A WAL past its kept size is still growing, so its new part is at the end.
-        for start in range(0, len(mapped), _SLICE_BYTES)[-_KEPT_WAL_BYTES // _SLICE_BYTES :]:
-            began = time.monotonic()
-            mapped.flush(start, min(_SLICE_BYTES, len(mapped) - start))
-            time.sleep(time.monotonic() - began)
-
-
-def _open_wal(file: Path) -> BinaryIO:
-    """Closing a file drops a process's locks on it, but SQLite holds none on this one."""
-    return Path(f"{file.resolve()}-wal").open("r+b")
 
 
 def begin(connection: Connection) -> None:

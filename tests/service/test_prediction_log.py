@@ -137,11 +137,11 @@ def test_a_log_file_that_a_long_read_has_grown_shrinks_again(tmp_path):
         session.execute(text("CREATE TABLE notes (note)"))
     with database.read() as reader:
         reader.execute(text("SELECT * FROM notes")).all()
-        with database.write_bulk() as session:
+        with database.write() as session:
             session.execute(text("INSERT INTO notes VALUES (zeroblob(70000000))"))
         grown = wal.stat().st_size
     for _ in range(2):
-        with database.write_bulk() as session:
+        with database.write() as session:
             session.execute(text("INSERT INTO notes VALUES ('later')"))
             count = session.scalar(text("SELECT count(*) FROM notes"))
     assert count == 3

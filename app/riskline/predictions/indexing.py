@@ -26,6 +26,7 @@ _MAX_BYTES = 3 << 20
 _BUSY_BYTES = 400_000
 """About 2,000 records. A move of this size is followed by a pause of a second."""
 _LONGEST_PAUSE_SECONDS = 1.2
+_CACHE_KILOBYTES = 32_000
 _DELETED_BYTES = 200_000
 _REST_SECONDS = 0.003
 _FREED_WEIGHT = 6
@@ -40,13 +41,11 @@ indexed: Hook[[Context, Session, Block]] = Hook()
 
 
 @contextmanager
-def hold_log(context: Context, *, bulk: bool = False) -> Iterator[Session]:
+def hold_log(context: Context) -> Iterator[Session]:
     """Begin a write in which nothing moves between the stages, and nothing is in both."""
-    database = context.database
-    with _holding, database.write_bulk() if bulk else database.write() as session:
+    with _holding, context.database.write() as session:
         lock(session, "log")
         if moved := read_state(session, _MOVED):
-            database.flush()  # Until then, the inbox may hold the only copy on the disk.
             _delete(context, moved)
             write_state(session, _MOVED, [])
         yield session
@@ -57,11 +56,13 @@ def index_some(context: Context) -> bool | float:
 
     Under load the moves are rarer and larger, which writes fewer pages for each record.
     """
-    keys, size = _oldest(context)
-    if not keys:
-        return False
-    with hold_log(context, bulk=size > _BUSY_BYTES) as session:
-        keys, size = _oldest(context)  # Now without the rows of the last move.
+    with context.inbox.read() as waiting:
+        if waiting.scalar(select(inbox.c.newest).limit(1)) is None:
+            return False
+    with hold_log(context) as session:
+        keys, size = next(_pieces(context, _SIZES.limit(_MAX_ROWS), _MAX_BYTES), ([], 0))
+        if size > _BUSY_BYTES and context.database.is_sqlite:
+            session.connection().exec_driver_sql(f"PRAGMA cache_size=-{_CACHE_KILOBYTES}")
         with context.inbox.read() as waiting:
             packed = waiting.scalars(select(inbox.c.entries).where(inbox.c.newest.in_(keys))).all()
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):
@@ -94,10 +95,6 @@ def _delete(context: Context, keys: list[str]) -> None:
             session.execute(inbox.delete().where(inbox.c.newest.in_(piece)))
         context.inbox.checkpoint(_FREED_WEIGHT * size)
         time.sleep(_REST_SECONDS * min(size / _DELETED_BYTES, 1))
-
-
-def _oldest(context: Context) -> tuple[list[str], int]:
-    return next(_pieces(context, _SIZES.limit(_MAX_ROWS), _MAX_BYTES), ([], 0))
 
 
 def _pieces(

@@ -77,14 +77,14 @@ class Target:
         return Load(**figures)
 
 
-def interleave(*targets: Target) -> list[Load]:
+def interleave(*targets: Target, rounds: int = ROUNDS) -> list[Load]:
     """Load each target in turn, after a warm-up, and return each one's medians over the rounds."""
     for target in targets:
         target.run(1)
         target.lags.clear()
-    rounds = [[target.run() for target in targets] for _ in range(ROUNDS)]
+    loads = [[target.run() for target in targets] for _ in range(rounds)]
     return [
-        Load(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)
+        Load(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*loads, strict=True)
     ]
 
 

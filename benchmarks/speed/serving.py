@@ -21,6 +21,8 @@ from tests.postgres import Postgres
 
 _PEER_KINDS = {"churn": "forest", "preterm": "linear", "cardio": "linear"}
 _BATCH = 1_000
+_MLSERVER_ROUNDS = 7
+"""Its rate varies most from round to round."""
 
 
 def _requests(load: Load) -> str:
@@ -91,7 +93,7 @@ def mlserver() -> Iterator[Row]:
     with riskline() as server, peers.mlserver(peer_model("churn", "forest") / "batching") as url:
         v2 = Target(f"{server.url}/v2/models/churn/infer", tensors, server=server)
         ours, ours_v2, theirs = interleave(
-            native(server, "churn", bodies), v2, Target(url, tensors)
+            native(server, "churn", bodies), v2, Target(url, tensors), rounds=_MLSERVER_ROUNDS
         )
     beside = f"MLServer, adaptive batching: {_requests(theirs)}"
     yield Row("Single records, `churn`", _requests(ours), beside, ours.rate / theirs.rate)

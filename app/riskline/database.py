@@ -44,6 +44,7 @@ _POSTGRES_OPTIONS = {
 }
 _ROWS_IN_A_STATEMENT = 50
 _KNOWN_STATEMENTS = 64
+_LARGE_CACHE_KILOBYTES = 32_000
 _NAMING = {
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
@@ -107,6 +108,19 @@ def write_state(session: Session, name: str, value: Any) -> None:
 def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
     """Start an INSERT that can say what to do on conflict."""
     return sqlite.insert(table) if _is_sqlite(session) else postgresql.insert(table)
+
+
+@contextmanager
+def large_cache(session: Session) -> Iterator[None]:
+    """Let SQLite keep the pages of a large write, which it would otherwise write many times."""
+    if not _is_sqlite(session):
+        yield
+        return
+    execute = session.connection().exec_driver_sql
+    usual = execute("PRAGMA cache_size").scalar()
+    execute(f"PRAGMA cache_size=-{_LARGE_CACHE_KILOBYTES}")
+    yield
+    execute(f"PRAGMA cache_size={usual}")
 
 
 def insert_many(session: Session, entity: type[Base], rows: Iterable[_Row]) -> None:

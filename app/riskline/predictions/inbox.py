@@ -61,7 +61,7 @@ class InboxWriter:
         self._context = context
         self._gathered: deque[_Waiting] = deque()
         self._is_busy = False
-        self.latest: Commit | None = None
+        self._latest: Commit | None = None
         self._groups: queue.SimpleQueue[list[_Waiting] | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
         self._insert = insert_statement(context.inbox.engine.dialect, inbox)
@@ -71,12 +71,17 @@ class InboxWriter:
 
     def append(self, entry: Entry) -> Commit:
         loop = asyncio.get_running_loop()
-        commit = self.latest = Commit(loop.create_future(), loop.create_future())
+        commit = Commit(loop.create_future(), loop.create_future())
         self._gathered.append((entry.id, entry.pack(), commit))
+        self._latest = commit
         if not self._is_busy:
             self._is_busy = True
             loop.call_soon(self._hand_over)
         return commit
+
+    def last_under_way(self) -> Commit | None:
+        """Return the commit under way, unless entries already wait for another."""
+        return self._latest if self._is_busy and not self._gathered else None
 
     def close(self) -> None:
         self._groups.put(None)

@@ -13,7 +13,7 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from riskline.context import Context
-from riskline.database import insert_many, lock, read_state, write_state
+from riskline.database import insert_many, large_cache, lock, read_state, write_state
 from riskline.features import Hook
 from riskline.predictions.entries import Block, to_blocks, unpack_entries
 from riskline.predictions.tables import Prediction, inbox
@@ -26,7 +26,6 @@ _MAX_BYTES = 3 << 20
 _BUSY_BYTES = 400_000
 """About 2,000 records. A move of this size is followed by a pause of a second."""
 _LONGEST_PAUSE_SECONDS = 1.2
-_CACHE_KILOBYTES = 32_000
 _DELETED_BYTES = 200_000
 _REST_SECONDS = 0.003
 _FREED_WEIGHT = 6
@@ -59,10 +58,8 @@ def index_some(context: Context) -> bool | float:
     with context.inbox.read() as waiting:
         if waiting.scalar(select(inbox.c.newest).limit(1)) is None:
             return False
-    with hold_log(context) as session:
+    with hold_log(context) as session, large_cache(session):
         keys, size = next(_pieces(context, _SIZES.limit(_MAX_ROWS), _MAX_BYTES), ([], 0))
-        if size > _BUSY_BYTES and context.database.is_sqlite:
-            session.connection().exec_driver_sql(f"PRAGMA cache_size=-{_CACHE_KILOBYTES}")
         with context.inbox.read() as waiting:
             packed = waiting.scalars(select(inbox.c.entries).where(inbox.c.newest.in_(keys))).all()
         for block in to_blocks(entry for joined in packed for entry in unpack_entries(joined)):

@@ -9,6 +9,8 @@ from riskline.predictions.inbox import InboxWriter
 _Result = TypeVar("_Result")
 
 FEW_RECORDS = 32
+_PATIENCE_SECONDS = 0.005
+"""A stalled disk must not make groups large, since one bad record has all scored again."""
 _QUIET_TURNS = 6
 """Of the event loop, each a few microseconds."""
 
@@ -41,9 +43,9 @@ class Groups(Generic[_Result]):
 
     async def _gather(self, records: list[Any]) -> None:
         """Under load, wait until records stop coming: a group and its commit cost five requests."""
-        if (commit := self._log.latest) and not commit.ended.done():
+        if commit := self._log.last_under_way():
             # Ours would wait for that commit anyway, and its clients may then join this group.
-            await asyncio.wait([commit.ended])
+            await asyncio.wait([commit.ended], timeout=_PATIENCE_SECONDS)
             self._was_busy = True
         quiet_turns = 0 if self._was_busy else _QUIET_TURNS
         while quiet_turns < _QUIET_TURNS and (count := len(records)) < FEW_RECORDS:

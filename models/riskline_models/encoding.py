@@ -20,7 +20,6 @@ from riskline_models.cells import (
     ABSENT,
     ABSENT_MARK,
     LARGEST,
-    OTHER_LEVEL_MARK,
     UNDATED_MARK,
     UNREADABLE_MARK,
     Flag,
@@ -30,6 +29,7 @@ from riskline_models.cells import (
 )
 from riskline_models.clean_records import CleanRecord, cells_of, create_record_types, unread_value
 from riskline_models.numeric import Floats, kernel
+from riskline_models.rules import Flags, apply_rules, rule_of
 from riskline_models.schema import AS_OF, Field, Schema
 from riskline_models.spelling import EPOCH, name_key
 
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 Record = Mapping[str, Any]
-Flags = NDArray[np.uint8]
 _Picker = Callable[[Record], Sequence[Any]]
 
 _KEPT_TEXT = 200
@@ -47,8 +46,6 @@ _AS_OF_PLACE = -1
 """Among the look-alikes, which go by column, the place of the one for `as_of`."""
 _DAY_LIKE = re.compile(r"\d{8}|\d+[-/. ]\w+[-/., ]+\d+|[A-Za-z]{3,}\.? \d+,? \d+")
 _SNAPSHOT_KEYS = ("asofdate", "snapshotdate", "indexdate")
-_NUMBER, _DATE, _CLOSED_LEVELS, _OPEN_LEVELS = range(4)
-_KIND, _MINIMUM, _MAXIMUM, _LOW, _HIGH, _OPTIONAL, _EVIDENCE, _RELIANCE, _FROM, _TO = range(10)
 
 
 class Finding(NamedTuple):
@@ -97,7 +94,7 @@ class Encoder:
         self._names = schema.names
         self._id_name = schema.id_column or "id"
         self._readers = [reader_for(field) for field in schema.fields]
-        self._rules = np.array([_rule(field) for field in schema.fields])
+        self._rules = np.array([rule_of(field) for field in schema.fields])
         self._pick = _picker(self._names)
         self._as_of_names = schema.as_of_names
         known = [*self._names, self._id_name, *self._as_of_names]
@@ -202,7 +199,7 @@ class Encoder:
     ) -> Encoded:
         """Apply the schema's rules to cells that have been read."""
         values, flags = np.empty(given.shape), np.empty(given.shape, np.uint8)
-        worst = _check(given, as_of, self._rules, allow_missing, values, flags)
+        worst = apply_rules(given, as_of, self._rules, allow_missing, values, flags)
         return Encoded(self, given, values, flags, worst, ids, as_of, {}, {})
 
     def match(self, keys: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[int, str]]:
@@ -388,18 +385,6 @@ def _spell(field: Field, cell: float) -> Any:
     return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
 
 
-def _rule(field: Field) -> list[float]:
-    kind = {"number": _NUMBER, "date": _DATE, "level": _CLOSED_LEVELS + field.open}[field.type]
-    high = len(field.levels) if field.type == "level" else field.high
-    limits = ((field.minimum, -1), (field.maximum, 1), (field.low, -1), (high, 1))
-    bounds = [sign * np.inf if limit is None else limit for limit, sign in limits]
-    # The cells that break no rule and need no change, which most are.
-    lowest, highest = max(*bounds[::2], -LARGEST), min(*bounds[1::2], LARGEST)
-    usual = {"number": (lowest, highest), "level": (0, len(field.levels)), "date": (1, 0)}
-    gaps = field.optional, field.gap_is_evidence, field.reliance
-    return [float(kind), *bounds, *gaps, *usual[field.type]]
-
-
 @kernel
 def _find_codes(hashes: NDArray[np.uint64], known: NDArray[np.uint64], codes: Floats) -> int:
     """Return how many cells are levels. Hashes of 64 bits compare in a third of the time."""
@@ -410,58 +395,3 @@ def _find_codes(hashes: NDArray[np.uint64], known: NDArray[np.uint64], codes: Fl
             codes[row] = code if is_level else codes[row]
             found += is_level
     return found
-
-
-@kernel
-def _check(
-    given: Floats, as_of: Floats, rules: Floats, allow_missing: bool, values: Floats, flags: Flags
-) -> int:
-    worst = 0
-    rows, width = given.shape
-    for row in range(rows):
-        gaps, missed, unforeseen = 0, 0.0, 0.0
-        for column in range(width):
-            cell = given[row, column]
-            if rules[column, _FROM] <= cell <= rules[column, _TO]:
-                values[row, column], flags[row, column] = cell, Flag.CLEAN.value
-                continue
-            rule = rules[column]
-            value, flag = np.nan, Flag.CLEAN
-            if cell == ABSENT_MARK and not (allow_missing or rule[_OPTIONAL]):
-                flag = Flag.ABSENT
-            elif cell == ABSENT_MARK or np.isnan(cell):
-                flag = Flag.GAP
-                gaps += 1
-                if not rule[_OPTIONAL]:
-                    missed += rule[_RELIANCE]
-                    unforeseen += 0.0 if rule[_EVIDENCE] else rule[_RELIANCE]
-            elif cell == UNREADABLE_MARK:
-                flag = Flag.UNREADABLE
-            elif rule[_KIND] >= _CLOSED_LEVELS:
-                if cell != OTHER_LEVEL_MARK:
-                    value = cell
-                elif rule[_KIND] == _OPEN_LEVELS:
-                    value, flag = rule[_HIGH], Flag.RARE_LEVEL
-                else:
-                    flag = Flag.UNKNOWN_LEVEL
-            elif rule[_KIND] == _DATE and as_of[row % len(as_of)] == UNDATED_MARK:
-                flag = Flag.UNDATED
-            else:
-                if rule[_KIND] == _DATE:
-                    cell = as_of[row % len(as_of)] - cell
-                if np.isinf(cell):
-                    flag = Flag.UNREADABLE
-                elif cell < rule[_MINIMUM] or cell > rule[_MAXIMUM]:
-                    flag = Flag.OUT_OF_LIMITS
-                else:
-                    value = min(max(cell, rule[_LOW]), rule[_HIGH])
-                    flag = Flag.CLEAN if value == cell else Flag.CLAMPED
-            values[row, column], flags[row, column] = value, flag.value
-            worst = max(worst, flag.value)
-        # Gaps that training knew are information, until they are most of the record.
-        if unforeseen > 0.5 or (missed > 0.5 and 2 * gaps > width) or gaps == width:
-            worst = Flag.CRUCIAL_GAP.value
-            for column in range(width):
-                if flags[row, column] == Flag.GAP.value:
-                    flags[row, column] = worst
-    return worst

@@ -16,8 +16,9 @@ import msgspec
 import numpy as np
 
 from riskline_models.cells import Flag
-from riskline_models.encoding import Encoded, Flags
+from riskline_models.encoding import Encoded
 from riskline_models.numeric import Floats
+from riskline_models.rules import Flags
 
 MAX_RECORD_ID_LENGTH = 255
 
